@@ -1,0 +1,51 @@
+# Every third-party library. Nothing is vendored.
+include(FetchContent)
+
+function(offramp_require package debian_package)
+  find_package(${package} QUIET GLOBAL)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "${package} is missing. Install it with: apt-get install ${debian_package}")
+  endif()
+endfunction()
+
+offramp_require(CLI11 libcli11-dev)
+offramp_require(fmt libfmt-dev)
+offramp_require(nlohmann_json nlohmann-json3-dev)
+if(OFFRAMP_DEVELOPER)
+  offramp_require(GTest libgtest-dev)
+endif()
+find_package(Threads REQUIRED)
+
+# Debian's tree-sitter is too old for current grammars, so these come from their makers' source packages on PyPI.
+macro(offramp_fetch name path sha256)
+  FetchContent_Declare(${name} URL https://files.pythonhosted.org/packages/${path} URL_HASH SHA256=${sha256}
+                       SOURCE_SUBDIR not-built DOWNLOAD_EXTRACT_TIMESTAMP TRUE)
+  FetchContent_MakeAvailable(${name})
+endmacro()
+
+offramp_fetch(ts_runtime
+  6f/ed/07c594be37b6fd8d4b43b1deb7acc03008a613bf0fa6e3e8576ebb5639fe/tree_sitter-0.27.0.tar.gz
+  5ac47f29033af9c01b034f79f0234cde40d73a36976bce05256b3dbf05a2db4b)
+offramp_fetch(ts_python
+  b8/8b/c992ff0e768cb6768d5c96234579bf8842b3a633db641455d86dd30d5dac/tree_sitter_python-0.25.0.tar.gz
+  b13e090f725f5b9c86aa455a268553c65cadf325471ad5b65cd29cac8a1a68ac)
+# The 0.25.0 package lacks scanner.c; 0.23.6 has the scanner for the same external tokens.
+offramp_fetch(ts_python_scanner
+  1c/30/6766433b31be476fda6569a3a374c2220e45ffee0bff75460038a57bf23b/tree_sitter_python-0.23.6.tar.gz
+  354bfa0a2f9217431764a631516f85173e9711af2c13dbd796a8815acfe505d9)
+offramp_fetch(ts_bash
+  8e/0e/f0108be910f1eef6499eabce517e79fe3b12057280ed398da67ce2426cba/tree_sitter_bash-0.25.1.tar.gz
+  bfc0bdaa77bc1e86e3c6652e5a6e140c40c0a16b84185c2b63ad7cd809b88f14)
+
+set(ts_lib ${ts_runtime_SOURCE_DIR}/tree_sitter/core/lib)
+add_library(tree_sitter STATIC
+  ${ts_lib}/src/lib.c
+  ${ts_python_SOURCE_DIR}/src/parser.c ${ts_python_scanner_SOURCE_DIR}/src/scanner.c
+  ${ts_bash_SOURCE_DIR}/src/parser.c ${ts_bash_SOURCE_DIR}/src/scanner.c)
+target_include_directories(tree_sitter SYSTEM PUBLIC ${ts_lib}/include)
+target_include_directories(tree_sitter PRIVATE ${ts_lib}/src ${ts_python_SOURCE_DIR}/src)
+target_compile_options(tree_sitter PRIVATE -w -O3 -fno-strict-aliasing -fno-semantic-interposition -fvisibility=hidden)
+target_compile_definitions(tree_sitter PRIVATE NDEBUG TREE_SITTER_HIDE_SYMBOLS)
+
+add_library(offramp_dependencies INTERFACE)
+target_link_libraries(offramp_dependencies INTERFACE tree_sitter fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

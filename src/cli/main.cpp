@@ -1,0 +1,61 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cli/command.h"
+
+namespace offramp {
+namespace {
+
+constexpr int kUnusable = 2;
+
+struct CommandEntry {
+  const char* summary;
+  Action (*add_flags)(CLI::App&);
+};
+
+std::map<std::string, CommandEntry>& commands() {
+  static std::map<std::string, CommandEntry> entries;
+  return entries;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Move GPU training code to Ascend NPUs and Gaudi HPUs, and show that the move worked.", "offramp");
+  app.set_version_flag("--version", "offramp " OFFRAMP_VERSION);
+  app.require_subcommand(1);
+  std::map<const CLI::App*, Action> actions;
+  for (const auto& [name, entry] : commands()) {
+    CLI::App* command = app.add_subcommand(name, entry.summary);
+    actions[command] = entry.add_flags(*command);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  }
+  return actions.at(app.get_subcommands().front())();
+}
+
+}  // namespace
+
+Command::Command(const char* name, const char* summary, Action (*add_flags)(CLI::App&)) {
+  commands()[name] = {summary, add_flags};
+}
+
+void add_target_flags(CLI::App& app, TargetChoice& choice) {
+  app.add_option("--to", choice.to, "The target: ascend, gaudi or (scan and port) portable");
+  app.add_option("--chip", choice.chip, "910, a2, a3, 950, gaudi2 or gaudi3 (default: a2, gaudi2)");
+  app.add_option("-v,--torch", choice.torch, "The PyTorch release on the target (default: the newest known)");
+  app.add_option("--mode", choice.mode, "Gaudi's execution mode: eager (default), compile or lazy");
+}
+
+}  // namespace offramp
+
+int main(int argc, char** argv) {
+  try {
+    return offramp::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "offramp: {}\n", error.what());
+    return offramp::kUnusable;
+  }
+}

@@ -1,0 +1,49 @@
+// The one type of finding that scan, port and rehearsal share.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace offramp {
+
+enum class Level : uint8_t {
+  Manual,  // will fail until a person acts
+  Auto,    // port rewrites it
+  Review,  // runs, but results may differ
+  Advice,  // speed
+};
+
+std::string_view level_name(Level level);
+
+struct Finding {
+  std::string rule;
+  Level level = Level::Manual;
+  std::string path;
+  int line = 1;
+  int column = 1;
+  std::string message;
+  std::string remedy;
+  std::string snippet;  // the source line, if known
+};
+
+// Orders by place, then rule and message, and drops repeats.
+void sort_findings(std::vector<Finding>& findings);
+
+using SummaryValue = std::variant<int64_t, std::string, std::vector<std::string>>;
+
+struct Report {
+  std::string command;  // "scan", "port", "rehearse"
+  std::vector<Finding> findings;
+  // The JSON summary, beside the counts by level that every report gets.
+  std::vector<std::pair<std::string, SummaryValue>> summary;
+  // Sentences for people, which close the text and HTML reports.
+  std::vector<std::string> notes;
+
+  [[nodiscard]] int64_t count(Level level) const;
+};
+
+}  // namespace offramp

@@ -1,0 +1,32 @@
+// Runs every Python rule over a project.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "rules/recorder.h"
+
+namespace offramp {
+
+struct PythonSource {
+  std::string path;  // relative to the project, with forward slashes
+  // The Python text. For a notebook: its code cells joined, with magics blanked. May be called more than once,
+  // from any thread.
+  std::function<std::string()> read;
+  bool notebook = false;
+};
+
+struct PythonOutcome {
+  // One per source, in order. Edits are settled, and the edited text is known to parse.
+  std::vector<Outcome> files;
+  // Support modules to write, by path. A path that exists already gets its whole new text.
+  std::map<std::string, std::string> added;
+  // Counts for the report's summary.
+  std::map<std::string, int64_t> counts;
+};
+
+PythonOutcome check_python(const std::vector<PythonSource>& sources, const CheckOptions& options);
+
+}  // namespace offramp

@@ -1,0 +1,50 @@
+// Collects one file's findings and edits, and honours `# offramp: ignore[rule]`.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "report/finding.h"
+#include "report/rule.h"
+#include "source/edits.h"
+#include "source/lines.h"
+#include "targets/target.h"
+
+namespace offramp {
+
+struct CheckOptions {
+  Target target;
+  std::vector<std::string> ignored_rules;
+  unsigned threads = 0;             // 0: one per core
+  std::function<void()> file_done;  // for a progress bar; called from any thread
+};
+
+struct Outcome {
+  std::vector<Finding> findings;
+  std::vector<Edit> edits;
+};
+
+class Recorder {
+ public:
+  // `text` and `options` must outlive this object.
+  Recorder(std::string path, std::string_view text, const CheckOptions& options);
+
+  // An `auto` finding with the edits that settle it. An ignored finding makes no edit.
+  void rewrite(const Rule& rule, uint32_t offset, std::string message, std::string remedy, std::vector<Edit> edits);
+  void report(const Rule& rule, Level level, uint32_t offset, std::string message, std::string remedy);
+
+  [[nodiscard]] bool ignores(const Rule& rule, uint32_t offset) const;
+  [[nodiscard]] const Lines& lines() const { return lines_; }
+  [[nodiscard]] const Outcome& outcome() const { return outcome_; }
+  Outcome take() { return std::move(outcome_); }
+
+ private:
+  std::string path_;
+  Lines lines_;
+  const CheckOptions& options_;
+  bool has_ignore_comments_;
+  Outcome outcome_;
+};
+
+}  // namespace offramp

@@ -1,0 +1,33 @@
+#include "source/lines.h"
+
+#include <algorithm>
+
+namespace offramp {
+
+Lines::Lines(std::string_view text) : text_(text) {
+  starts_.push_back(text.starts_with(kBom) ? kBom.size() : 0);
+  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
+    starts_.push_back(at + 1);
+  }
+}
+
+int Lines::line(uint32_t offset) const {
+  return static_cast<int>(std::upper_bound(starts_.begin() + 1, starts_.end(), offset) - starts_.begin());
+}
+
+int Lines::column(uint32_t offset) const {
+  const uint32_t from = std::min(start(line(offset)), offset);
+  const std::string_view before = text_.substr(from, offset - from);
+  return 1 + static_cast<int>(std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+}
+
+std::string_view Lines::text(int line) const {
+  std::string_view content = text_.substr(start(line), past(line) - start(line));
+  if (content.ends_with('\n')) content.remove_suffix(1);
+  if (content.ends_with('\r')) content.remove_suffix(1);
+  return content;
+}
+
+std::string_view Lines::newline() const { return text_.substr(0, past(1)).ends_with("\r\n") ? "\r\n" : "\n"; }
+
+}  // namespace offramp

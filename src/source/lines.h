@@ -1,0 +1,35 @@
+// Byte offsets to lines and columns.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace offramp {
+
+inline constexpr std::string_view kBom = "\xEF\xBB\xBF";
+
+class Lines {
+ public:
+  // `text` must outlive this object.
+  explicit Lines(std::string_view text);
+
+  // From 1. A BOM is no column, and a UTF-8 sequence is one.
+  [[nodiscard]] int line(uint32_t offset) const;
+  [[nodiscard]] int column(uint32_t offset) const;
+
+  [[nodiscard]] int count() const { return static_cast<int>(starts_.size()); }
+  [[nodiscard]] uint32_t start(int line) const { return starts_[line - 1]; }
+  // The offset after the line's end, which is the next line's start.
+  [[nodiscard]] uint32_t past(int line) const { return line < count() ? starts_[line] : text_.size(); }
+  // Without its line end.
+  [[nodiscard]] std::string_view text(int line) const;
+  // The line end that the file uses: "\n" or "\r\n".
+  [[nodiscard]] std::string_view newline() const;
+
+ private:
+  std::string_view text_;
+  std::vector<uint32_t> starts_;
+};
+
+}  // namespace offramp

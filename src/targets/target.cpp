@@ -1,0 +1,102 @@
+#include "targets/target.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "util/error.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+std::string keys_of(const Table& rows) {
+  std::vector<std::string_view> keys;
+  for (const Row& row : rows.rows()) keys.push_back(row.key());
+  return join(keys, ", ");
+}
+
+const Row& choose_row(std::string_view flag, std::string_view name, const std::string& value) {
+  const Row* row = table(name).find(lower(value));
+  if (row == nullptr) throw Error(fmt::format("{} {} is unknown; choose from {}", flag, value, keys_of(table(name))));
+  return *row;
+}
+
+TorchVersion choose_torch(const Target& target, const std::string& value) {
+  const Table& releases = target.data("releases");
+  if (value.empty()) return TorchVersion::parse(releases.rows().back().key());
+  const TorchVersion version = TorchVersion::parse(value);
+  if (releases.find(version.text()) == nullptr) {
+    throw Error(
+        fmt::format("--torch {} is not known for {}; choose from {}", value, target.title(), keys_of(releases)));
+  }
+  return version;
+}
+
+Mode choose_mode(Vendor vendor, const std::string& value) {
+  if (value.empty() || value == "eager") return Mode::Eager;
+  if (value != "compile" && value != "lazy") {
+    throw Error(fmt::format("--mode {} is unknown; choose from eager, compile, lazy", value));
+  }
+  if (vendor != Vendor::Gaudi) throw Error(fmt::format("--mode {} needs --to gaudi", value));
+  return value == "lazy" ? Mode::Lazy : Mode::Compile;
+}
+
+// A portable port runs on each vendor's newest release that is no newer than --torch.
+void choose_members(Target& portable, const TargetChoice& choice) {
+  const Row* chip = choice.chip.empty() ? nullptr : &choose_row("--chip", "chips", choice.chip);
+  for (const char* name : {"ascend", "gaudi"}) {
+    Target member =
+        Target::choose({.to = name, .chip = chip != nullptr && (*chip)["target"] == name ? choice.chip : ""});
+    if (!choice.torch.empty()) member.torch = std::min(member.torch, TorchVersion::parse(choice.torch));
+    portable.torch = std::max(portable.torch, member.torch);
+    portable.members.push_back(member);
+  }
+  if (!choice.torch.empty()) portable.torch = choose_torch(portable.members.front(), choice.torch);
+}
+
+}  // namespace
+
+TorchVersion TorchVersion::parse(std::string_view text) {
+  const auto parts = split(text, '.');
+  const auto is_number = [](std::string_view part) { return is_digits(part) && part.size() < 5; };
+  if (parts.size() < 2 || parts.size() > 3 || !std::all_of(parts.begin(), parts.end(), is_number)) {
+    throw Error(fmt::format("--torch {} is not a version such as 2.7 or 2.7.1", text));
+  }
+  return {std::stoi(std::string(parts[0])), std::stoi(std::string(parts[1]))};
+}
+
+std::string TorchVersion::text() const { return fmt::format("{}.{}", major, minor); }
+
+Target Target::choose(const TargetChoice& choice) {
+  if (choice.to.empty()) throw Error(fmt::format("--to is required; choose from {}", keys_of(table("targets"))));
+  Target target;
+  target.facts = &choose_row("--to", "targets", choice.to);
+  target.vendor = target.name() == "ascend"  ? Vendor::Ascend
+                  : target.name() == "gaudi" ? Vendor::Gaudi
+                                             : Vendor::Portable;
+  target.mode = choose_mode(target.vendor, choice.mode);
+  if (target.vendor == Vendor::Portable) {
+    choose_members(target, choice);
+    return target;
+  }
+  target.chip =
+      &choose_row("--chip", "chips", choice.chip.empty() ? std::string((*target.facts)["chip"]) : choice.chip);
+  if ((*target.chip)["target"] != target.name()) {
+    throw Error(fmt::format("--chip {} needs --to {}", choice.chip, (*target.chip)["target"]));
+  }
+  target.torch = choose_torch(target, choice.torch);
+  return target;
+}
+
+std::vector<const Target*> Target::vendors() const {
+  if (members.empty()) return {this};
+  std::vector<const Target*> all;
+  all.reserve(members.size());
+  for (const Target& member : members) all.push_back(&member);
+  return all;
+}
+
+const Table& Target::data(std::string_view topic) const { return table(fmt::format("{}/{}", name(), topic)); }
+
+}  // namespace offramp

@@ -1,0 +1,50 @@
+#include "util/files.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "util/error.h"
+
+namespace offramp {
+namespace {
+
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path, int code) {
+  throw Error(fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(code)));
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) fail_on_file("read", path, errno);
+  std::string contents;
+  char block[1 << 16];
+  while (const size_t size = std::fread(block, 1, sizeof block, file.get())) contents.append(block, size);
+  if (std::ferror(file.get()) != 0) fail_on_file("read", path, errno);
+  return contents;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view contents) {
+  const std::filesystem::path temporary = path.parent_path() / fmt::format(".offramp-{}.tmp", gettid());
+  File file(std::fopen(temporary.c_str(), "wbxe"), std::fclose);
+  if (!file) fail_on_file("write", path, errno);
+  struct stat old {};
+  const bool written = (stat(path.c_str(), &old) != 0 || fchmod(fileno(file.get()), old.st_mode & 07777) == 0) &&
+                       std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
+                       std::fclose(file.release()) == 0 && std::rename(temporary.c_str(), path.c_str()) == 0;
+  if (!written) {
+    const int code = errno;
+    unlink(temporary.c_str());
+    fail_on_file("write", path, code);
+  }
+}
+
+}  // namespace offramp
