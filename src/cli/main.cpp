@@ -3,6 +3,7 @@
 #include <map>
 
 #include "cli/command.h"
+#include "util/printable.h"
 
 namespace offramp {
 namespace {
@@ -55,7 +56,7 @@ int main(int argc, char** argv) {
   try {
     return offramp::dispatch(argc, argv);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "offramp: {}\n", error.what());
+    fmt::print(stderr, "offramp: {}\n", offramp::printable(error.what()));
     return offramp::kUnusable;
   }
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <tuple>
 
+#include "util/text.h"
+
 namespace offramp {
 
 std::string_view level_name(Level level) {
@@ -20,6 +22,12 @@ void sort_findings(std::vector<Finding>& findings) {
 
 int64_t Report::count(Level level) const {
   return std::count_if(findings.begin(), findings.end(), [&](const Finding& f) { return f.level == level; });
+}
+
+std::string Report::headline() const {
+  if (!verdict.empty()) return verdict;
+  const int64_t manual = count(Level::Manual);
+  return manual == 0 ? "Nothing to fix by hand." : counted(manual, "thing") + " to fix.";
 }
 
 }  // namespace offramp

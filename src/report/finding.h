@@ -1,6 +1,7 @@
 // The one type of finding that scan, port and rehearsal share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@ enum class Level : uint8_t {
   Review,  // runs, but results may differ
   Advice,  // speed
 };
+
+inline constexpr std::array kLevels = {Level::Manual, Level::Auto, Level::Review, Level::Advice};
 
 std::string_view level_name(Level level);
 
@@ -42,8 +45,13 @@ struct Report {
   std::vector<std::pair<std::string, SummaryValue>> summary;
   // Sentences for people, which close the text and HTML reports.
   std::vector<std::string> notes;
+  // The sentence that opens them. If empty, it counts the `manual` findings.
+  std::string verdict;
+  // What the port changes, as a unified diff, for the HTML report.
+  std::string diff;
 
   [[nodiscard]] int64_t count(Level level) const;
+  [[nodiscard]] std::string headline() const;
 };
 
 }  // namespace offramp

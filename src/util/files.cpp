@@ -47,4 +47,16 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
   }
 }
 
+void make_folder(const std::filesystem::path& path) {
+  std::error_code failure;
+  std::filesystem::create_directories(path, failure);
+  if (failure) fail_on_file("create", path, failure.value());
+}
+
+void write_stream(FILE* stream, std::string_view contents) {
+  if (std::fwrite(contents.data(), 1, contents.size(), stream) != contents.size() || std::fflush(stream) != 0) {
+    fail_on_file("write", "the output", errno);
+  }
+}
+
 }  // namespace offramp

@@ -1,6 +1,7 @@
 // Whole-file reads and writes. Each failure is an Error that names the path and the cause.
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -11,5 +12,11 @@ std::string read_file(const std::filesystem::path& path);
 
 // Writes beside `path` and renames, so that the file is always whole, old or new. An existing file keeps its mode.
 void write_file(const std::filesystem::path& path, std::string_view contents);
+
+// Creates the folder and its parents, if they are missing.
+void make_folder(const std::filesystem::path& path);
+
+// Writes to stdout or stderr and flushes, so that a full disk is noticed.
+void write_stream(FILE* stream, std::string_view contents);
 
 }  // namespace offramp

@@ -1,0 +1,17 @@
+// Where reports go: a terminal, or the folder that `-r` names.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+
+#include "report/finding.h"
+
+namespace offramp {
+
+// In colour if `stream` is a terminal and NO_COLOR is not set.
+void print_text(const Report& report, FILE* stream);
+
+// Writes report.json and the other report files, creating `folder` if it is missing. Throws Error.
+void write_report_files(const Report& report, const std::filesystem::path& folder);
+
+}  // namespace offramp
