@@ -1,0 +1,65 @@
+"""Fixtures that drive the real command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(sys.executable).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests marked `extended`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        items[:] = [item for item in items if not item.get_closest_marker("extended")]
+
+
+class Result(subprocess.CompletedProcess):
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def findings(self):
+        return self.json["findings"]
+
+
+@pytest.fixture
+def offramp(tmp_path):
+    """offramp("scan", ".", status=1) runs in tmp_path, and checks the exit status if one is given."""
+
+    def run(*arguments, status=None, env=None, cwd=tmp_path, timeout=600, **options):
+        path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+        done = subprocess.run(
+            [SCRIPTS / "offramp", *map(str, arguments)],
+            cwd=cwd,
+            env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1", **(env or {})},
+            timeout=timeout,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
+        )
+        assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return Result(done.args, done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def project(tmp_path):
+    """project({"a.py": text}) writes tmp_path/project and returns it. Text is dedented; bytes are kept as they are."""
+
+    def write(files, folder="project"):
+        root = tmp_path / folder
+        for name, contents in files.items():
+            path = root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(textwrap.dedent(contents).lstrip("\n").encode() if isinstance(contents, str) else contents)
+        return root
+
+    return write
