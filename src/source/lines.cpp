@@ -6,7 +6,8 @@ namespace offramp {
 
 Lines::Lines(std::string_view text) : text_(text) {
   starts_.push_back(text.starts_with(kBom) ? kBom.size() : 0);
-  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
+  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (size_t at = text.find(end); at != std::string_view::npos; at = text.find(end, at + 1)) {
     starts_.push_back(at + 1);
   }
 }
@@ -28,6 +29,9 @@ std::string_view Lines::text(int line) const {
   return content;
 }
 
-std::string_view Lines::newline() const { return text_.substr(0, past(1)).ends_with("\r\n") ? "\r\n" : "\n"; }
+std::string_view Lines::newline() const {
+  const std::string_view first = text_.substr(0, past(1));
+  return first.ends_with("\r\n") ? "\r\n" : first.ends_with('\r') ? "\r" : "\n";
+}
 
 }  // namespace offramp

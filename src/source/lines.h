@@ -24,7 +24,7 @@ class Lines {
   [[nodiscard]] uint32_t past(int line) const { return line < count() ? starts_[line] : text_.size(); }
   // Without its line end.
   [[nodiscard]] std::string_view text(int line) const;
-  // The line end that the file uses: "\n" or "\r\n".
+  // The line end that the file uses.
   [[nodiscard]] std::string_view newline() const;
 
  private:
