@@ -16,6 +16,8 @@ namespace offramp {
 struct CheckOptions {
   Target target;
   std::vector<std::string> ignored_rules;
+  std::string project_name;  // of the project's folder, which matters if that is a package
+  bool verify_edits = true;  // parse the edited text again; only edits that are never applied can do without
   unsigned threads = 0;             // 0: one per core
   std::function<void()> file_done;  // for a progress bar; called from any thread
 };

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <utility>
 #include <memory>
+#include <utility>
 
 namespace offramp {
 namespace {

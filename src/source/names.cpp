@@ -57,7 +57,7 @@ std::string_view Names::compute(Node node) {
 }
 
 std::string_view Names::member(std::string_view owner, std::string_view name) {
-  std::string passed_on = exports_(owner, name);
+  std::string passed_on = exports_(owner, name, false);
   if (!passed_on.empty()) return keep(std::move(passed_on));
   return keep(std::string(owner).append(owner.ends_with('.') ? "" : ".").append(name));
 }
@@ -77,7 +77,7 @@ std::string_view Names::resolve_identifier(Node identifier) {
 std::string_view Names::resolve_unbound(std::string_view name) {
   const auto& stars = scopes_.star_imports();
   for (auto module = stars.rbegin(); module != stars.rend(); ++module) {
-    if (std::string found = exports_(*module, name); !found.empty()) return keep(std::move(found));
+    if (std::string found = exports_(*module, name, true); !found.empty()) return keep(std::move(found));
   }
   return is_builtin(name) ? keep("builtins." + std::string(name)) : std::string_view();
 }

@@ -14,7 +14,7 @@ class Names {
  public:
   // What `name` means when it comes from `module`: a dotted name if that is known, otherwise empty. It answers for
   // star imports, and for what the project's own modules pass on from libraries.
-  using Exports = std::function<std::string(std::string_view module, std::string_view name)>;
+  using Exports = std::function<std::string(std::string_view module, std::string_view name, bool starred)>;
 
   Names(const Tree& tree, Exports exports);
 

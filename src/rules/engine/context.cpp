@@ -1,0 +1,122 @@
+#include "rules/engine/context.h"
+
+#include <algorithm>
+#include <array>
+
+#include "rules/torch/kinds.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+using Registry = std::array<std::vector<Check::Run>, static_cast<size_t>(Kind::Count)>;
+
+Registry& check_registry() {
+  static Registry registry;
+  return registry;
+}
+
+Registry& survey_registry() {
+  static Registry registry;
+  return registry;
+}
+
+}  // namespace
+
+Check::Check(std::initializer_list<Kind> kinds, Run run) {
+  for (const Kind kind : kinds) check_registry()[static_cast<size_t>(kind)].push_back(run);
+}
+
+Survey::Survey(std::initializer_list<Kind> kinds, Check::Run run) {
+  for (const Kind kind : kinds) survey_registry()[static_cast<size_t>(kind)].push_back(run);
+}
+
+bool Question::ask(const FlowGraph& graph) const {
+  return std::any_of(slots.begin(), slots.end(), [&](Slot slot) { return (graph.bits(slot) & bits) != 0; });
+}
+
+Context::Context(const ProjectView& project, std::string path, bool notebook, const Tree& tree, Names::Exports exports)
+    : project_(project),
+      path_(std::move(path)),
+      notebook_(notebook),
+      tree_(tree),
+      names_(tree, std::move(exports)),
+      values_(path_, names_, project.modules,
+              [this](Node node, Origins& origins) { return describe_value(*this, node, origins); }),
+      recorder_(path_, tree.source(), project.options),
+      exempt_(tree.size()) {}
+
+void Context::survey() {
+  values_.connect(root());
+  const Registry& surveys = survey_registry();
+  for (const Node node : root().walk()) {
+    for (const Check::Run run : surveys[static_cast<size_t>(node.kind())]) run(*this, node);
+  }
+}
+
+void Context::check(const FlowGraph& graph) {
+  graph_ = &graph;
+  const Registry& checks = check_registry();
+  for (const Node node : root().walk()) {
+    if (is_exempt(node.parent())) exempt(node);
+    for (const Check::Run run : checks[static_cast<size_t>(node.kind())]) {
+      if (!is_exempt(node)) run(*this, node);
+    }
+  }
+}
+
+const Target* Context::runs_on(Vendor vendor) const {
+  for (const Target& member : target().members) {
+    if (member.vendor == vendor) return &member;
+  }
+  return targets(vendor) ? &target() : nullptr;
+}
+
+bool Context::mentions(std::string_view text) const { return contains(tree_.source(), text); }
+
+std::string_view Context::usual_name(std::string_view name) {
+  if (name.empty()) return name;
+  const auto [entry, fresh] = usual_names_.try_emplace(name, name);
+  std::string& usual = entry->second;
+  if (!fresh) return usual;
+  if (const size_t at = name.find(project_.support_module); at != std::string_view::npos) {
+    if ((at == 0 || name[at - 1] == '.') && is_under(name.substr(at), project_.support_module)) {
+      return usual.replace(0, at + project_.support_module.size(), "<support>");
+    }
+  }
+  static const Table& aliases = table("torch/aliases");
+  for (size_t end = usual.size(); end != std::string::npos && end > 0; end = usual.find_last_of(".(", end - 1)) {
+    if (const Row* alias = aliases.find(std::string_view(usual).substr(0, end))) {
+      return usual.replace(0, end, (*alias)["usual"]);
+    }
+  }
+  return usual;
+}
+
+bool Context::is_own(std::string_view name) const {
+  return name.starts_with("<here>") || (!name.empty() && project_.modules.owns(path_, name));
+}
+
+bool Context::ask(std::vector<Slot> slots, Bits bits) {
+  if (slots.empty()) return false;
+  Question& question = questions_.emplace_back(Question{std::move(slots), bits, false});
+  question.answer = question.ask(*graph_);
+  return question.answer;
+}
+
+bool Context::may_be(Node expression, Bits bits) {
+  Origins origins = values_.origins(expression);
+  return (origins.bits & bits) != 0 || ask(std::move(origins.slots), bits);
+}
+
+bool Context::slot_has(Slot slot, Bits bits) { return ask({slot}, bits); }
+
+void Context::note(std::string_view fact, std::string_view about) { values_.seed(slot_named(fact, about), kUnknown); }
+
+bool Context::noted(std::string_view fact, std::string_view about) { return ask({slot_named(fact, about)}, kUnknown); }
+
+void Context::report(const Rule& rule, Level level, Node at, std::string message, std::string remedy) {
+  recorder_.report(rule, level, at.begin(), std::move(message), std::move(remedy));
+}
+
+}  // namespace offramp

@@ -1,0 +1,188 @@
+#include "rules/engine/support_module.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "source/modules.h"
+#include "source/scopes.h"
+#include "source/shapes.h"
+#include "util/embedded.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+constexpr std::string_view kSupportName = "device_compat";
+
+// The sources of the support module, in the order in which their definitions are written out.
+std::string support_sources() {
+  std::string text;
+  for (const char* part : {"devices", "queries", "checkpoints", "training", "attention", "apex"}) {
+    text += embedded(fmt::format("src/rules/support/{}.py", part));
+  }
+  return text;
+}
+
+// For `if ACCELERATOR == "npu":`, or `!=`, whether it holds on `device`.
+std::optional<bool> settled_test(Node statement, std::string_view device) {
+  const Node test = statement.first();
+  if (!statement.is(Kind::If) || !test.is(Kind::Comparison) || test.first().text() != "ACCELERATOR") return {};
+  return (plain_string(test.last()) == device) == (operator_of(test) == "==");
+}
+
+// Leaves only the code that runs on `device`. A branch on ACCELERATOR has no `else`.
+std::string prune(std::string text, std::string_view device) {
+  const Tree tree(text);
+  const Lines lines(text);
+  const auto line_start = [&](Node node) { return lines.start(lines.line(node.begin())); };
+  const auto line_past = [&](Node node) { return lines.past(lines.line(Node(tree, node.past() - 1).end())); };
+  std::vector<Edit> edits;
+  for (const Node node : tree.root().walk()) {
+    const auto holds = settled_test(node, device);
+    if (!holds || (!edits.empty() && node.begin() < edits.back().end)) continue;
+    const Node body = node[Field::Consequence];
+    std::string kept;
+    for (int line = lines.line(node.begin()) + 1; *holds && lines.start(line) < line_past(body); ++line) {
+      kept.append(lines.text(line).substr(std::min<size_t>(4, lines.text(line).size()))).append("\n");
+    }
+    const bool leaves = *holds && body.last().is(Kind::Return, Kind::Raise);
+    edits.push_back({line_start(node), line_past(leaves ? node.parent() : node), kept});
+  }
+  return edits.empty() ? text : prune(apply_edits(text, edits), device);
+}
+
+// Writes out the constants, which a port to one vendor has no use for.
+std::string specialise(const std::string& text, const Target& target) {
+  const std::map<std::string_view, std::string> constants = {{"ACCELERATOR", fmt::format("\"{}\"", target.device())},
+                                                             {"DEVICE", fmt::format("\"{}\"", target.device())},
+                                                             {"BACKEND", fmt::format("\"{}\"", target.backend())},
+                                                             {"accelerator", fmt::format("torch.{}", target.device())}};
+  const Tree tree(prune(text, target.device()));
+  std::vector<Edit> edits;
+  for (const Node node : tree.root().walk()) {
+    const auto constant =
+        node.is(Kind::Identifier) && is_reference(node) ? constants.find(node.text()) : constants.end();
+    if (constant == constants.end()) continue;
+    if (node.parent().is(Kind::Interpolation)) {
+      edits.push_back({node.parent().begin(), node.parent().end(), replace_all(constant->second, "\"", "")});
+    } else {
+      edits.push_back({node.begin(), node.end(), constant->second});
+    }
+  }
+  return apply_edits(tree.source(), edits);
+}
+
+// A top-level statement's text, with the comment lines that open it.
+std::string with_comments(Node statement, const Lines& lines) {
+  int line = lines.line(statement.begin());
+  while (line > 1 && lines.text(line - 1).starts_with('#')) --line;
+  const uint32_t end = lines.past(lines.line(Node(statement.tree(), statement.past() - 1).end()));
+  return std::string(
+      trim(statement.tree().source().substr(lines.start(line), std::max(end, statement.end()) - lines.start(line))));
+}
+
+}  // namespace
+
+SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Target& target) : target_(target) {
+  for (int attempt = 1; name_.empty(); ++attempt) {
+    name_ = attempt == 1 ? std::string(kSupportName) : fmt::format("{}_{}", kSupportName, attempt);
+    earlier_.clear();
+    for (const PythonSource& source : sources) {
+      if (module_leaf(source.path) != name_ || source.notebook) continue;
+      std::string text = source.read();
+      if (!contains(text, heading())) {
+        name_.clear();
+        break;
+      }
+      earlier_[source.path] = std::move(text);
+    }
+  }
+}
+
+std::string SupportModule::heading() const {
+  return fmt::format("What this project needs to run on {}. Added by `offramp port`; yours to edit.", target_.title());
+}
+
+void SupportModule::add(const std::string& folder, const std::map<std::string, std::string>& names) {
+  folders_.insert(folder);
+  names_.insert(names.begin(), names.end());
+}
+
+std::map<std::string, std::string> SupportModule::files() const {
+  std::map<std::string, std::string> written;
+  for (const std::string& folder : folders_) {
+    const std::string path = path_in(folder, name_ + ".py");
+    const auto earlier = earlier_.find(path);
+    const std::string before = earlier == earlier_.end() ? "" : earlier->second;
+    if (std::string text = render(before); text != before) written[path] = std::move(text);
+  }
+  return written;
+}
+
+std::string SupportModule::render(std::string text) const {
+  const bool portable = target_.vendor == Vendor::Portable;
+  const Tree existing(text);
+  if (existing.error()) return text;
+  const Scopes defined(existing);
+  const auto lacks = [&](std::string_view name) { return defined.bindings(existing.root(), name).empty(); };
+
+  std::string source = portable ? support_sources() : specialise(support_sources(), target_);
+  std::vector<std::string_view> wanted;
+  for (const auto& [name, selection] : names_) {
+    wanted.push_back(name);
+    source += "\n" + selection;
+  }
+  if (portable) wanted.emplace_back("accelerator");  // which loads the vendor's package
+  const Tree tree(source);
+  const Scopes scopes(tree);
+  const Lines lines(source);
+
+  std::set<uint32_t> statements;
+  std::set<std::string> imports;
+  while (!wanted.empty()) {
+    const std::string_view name = wanted.back();
+    wanted.pop_back();
+    if (!lacks(name)) continue;
+    for (const Binding& binding : scopes.bindings(tree.root(), name)) {
+      Node statement = binding.name;
+      while (statement.parent() != tree.root()) statement = statement.parent();
+      if (statement.is(Kind::Import, Kind::ImportFrom)) {
+        // The parts import from each other, but are written out as one file.
+        if (!statement[Field::ModuleName].is(Kind::RelativeImport)) imports.emplace(statement.text());
+      } else if (statements.insert(statement.index()).second) {
+        for (const Node node : statement.walk()) {
+          const bool global =
+              node.is(Kind::Identifier) && is_reference(node) && scopes.owner(node, node.text()) == tree.root();
+          if (global) wanted.push_back(node.text());
+        }
+      }
+    }
+  }
+
+  std::vector<std::string> standard;
+  std::vector<std::string> libraries;
+  for (const std::string& line : imports) (contains(line, "torch") ? libraries : standard).push_back(line);
+  std::stable_partition(standard.begin(), standard.end(),
+                        [](const std::string& line) { return line.starts_with("import"); });
+  std::stable_partition(libraries.begin(), libraries.end(),
+                        [](const std::string& line) { return line == "import torch"; });
+  if (text.empty()) {
+    text = fmt::format("\"\"\"{}\"\"\"\n\nfrom __future__ import annotations\n", heading());
+    const std::string vendor_import((*target_.facts)["import"]);
+    if (!portable && !imports.contains(vendor_import)) libraries.push_back(vendor_import + "  # noqa: F401");
+  }
+  for (const auto& group : {standard, libraries}) {
+    if (!group.empty()) text += fmt::format("\n{}\n", join(group, "\n"));
+  }
+  bool after_line = false;
+  for (const uint32_t index : statements) {
+    const std::string piece = with_comments(Node(tree, index), lines);
+    const bool one_line = Node(tree, index).is(Kind::ExpressionStatement);
+    text += fmt::format("{}{}\n", after_line && one_line ? "" : "\n\n", piece);
+    after_line = one_line;
+  }
+  return text;
+}
+
+}  // namespace offramp

@@ -1,0 +1,35 @@
+// The small module that a port adds to the user's tree, cut from src/rules/support/ to what is used.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "rules/python.h"
+
+namespace offramp {
+
+class SupportModule {
+ public:
+  // Takes the first name under which the project has nothing but copies from an earlier port to this target.
+  SupportModule(const std::vector<PythonSource>& sources, const Target& target);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool is_copy(const std::string& path) const { return earlier_.contains(path); }
+
+  // `names` is Needs::support.
+  void add(const std::string& folder, const std::map<std::string, std::string>& names);
+  // The copies to write. An earlier one keeps all its text, and gains what it lacks.
+  [[nodiscard]] std::map<std::string, std::string> files() const;
+
+ private:
+  [[nodiscard]] std::string heading() const;
+  [[nodiscard]] std::string render(std::string text) const;
+
+  const Target& target_;
+  std::string name_;
+  std::map<std::string, std::string> earlier_;
+  std::set<std::string> folders_;
+  std::map<std::string, std::string> names_;
+};
+
+}  // namespace offramp

@@ -1,0 +1,188 @@
+#include "rules/python.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "rules/engine/context.h"
+#include "rules/engine/exports.h"
+#include "rules/engine/imports.h"
+#include "rules/engine/layout.h"
+#include "rules/engine/support_module.h"
+#include "rules/torch/kinds.h"
+#include "util/parallel.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+const Rule kSyntaxError({
+    .id = "syntax-error",
+    .title = "A Python file cannot be parsed",
+    .reason = "Nothing in such a file can be checked or ported, so it is copied as it is.",
+    .example = "def train(:\n    pass\n",
+    .source = "offramp",
+});
+
+const Rule kUnsafeEdit({
+    .id = "unsafe-edit",
+    .title = "The edits to a file would not fit together",
+    .reason = "Every ported file is parsed again before it is written. If two edits overlap, or the result is not "
+              "valid Python, the file is left whole and its findings become `manual`. This is a fault in offramp.",
+    .source = "offramp",
+});
+
+// What is kept of a file once its tree is gone.
+struct FileState {
+  Outcome outcome;
+  std::vector<Question> questions;
+  // What it takes from the project's other modules: each module's name and the name taken, separated by a space.
+  std::set<std::string> borrowed;
+  std::map<std::string, std::string> support;
+  std::vector<std::string> support_folders;
+  std::map<std::string, int64_t> counts;
+};
+
+// Checks each file with what it alone shows, and then again those for which the whole project answers a question
+// differently. So no tree outlives its check, and most files are parsed once.
+class PythonRun {
+ public:
+  PythonRun(const std::vector<PythonSource>& sources, const CheckOptions& options)
+      : sources_(sources),
+        options_(options),
+        modules_(paths_of(sources), options.project_name),
+        support_(sources, options.target),
+        view_{options, modules_, support_.name()},
+        files_(sources.size()) {}
+
+  PythonOutcome run() {
+    each_file([&](size_t index) {
+      check_file(index, Pass::Alone);
+      if (options_.file_done) options_.file_done();
+    });
+    each_file([&](size_t index) {
+      if (borrows_library_names(files_[index])) check_file(index, Pass::WithExports);
+    });
+    graph_.solve(kValueLaws);
+    each_file([&](size_t index) {
+      const auto& questions = files_[index].questions;
+      const auto changed = [&](const Question& question) { return question.ask(graph_) != question.answer; };
+      if (std::any_of(questions.begin(), questions.end(), changed)) check_file(index, Pass::WithFlow);
+      if (options_.verify_edits) verify(index);
+    });
+
+    PythonOutcome result;
+    for (FileState& file : files_) {
+      if (!file.outcome.edits.empty()) {
+        for (const std::string& folder : file.support_folders) support_.add(folder, file.support);
+      }
+      for (const auto& [name, count] : file.counts) result.counts[name] += count;
+      result.files.push_back(std::move(file.outcome));
+    }
+    result.added = support_.files();
+    return result;
+  }
+
+ private:
+  enum class Pass : uint8_t { Alone, WithExports, WithFlow };
+
+  static std::vector<std::string> paths_of(const std::vector<PythonSource>& sources) {
+    std::vector<std::string> paths;
+    paths.reserve(sources.size());
+    for (const PythonSource& source : sources) paths.push_back(source.path);
+    return paths;
+  }
+
+  void each_file(const std::function<void(size_t)>& work) { parallel_for(sources_.size(), options_.threads, work); }
+
+  [[nodiscard]] bool borrows_library_names(const FileState& file) const {
+    return std::any_of(file.borrowed.begin(), file.borrowed.end(), [&](const std::string& entry) {
+      const auto parts = split(entry, ' ');
+      return !exports_.find(parts[0], parts[1]).empty();
+    });
+  }
+
+  void check_file(size_t index, Pass pass) {
+    const PythonSource& source = sources_[index];
+    if (support_.is_copy(source.path)) return;
+    const Tree tree(source.read());
+    FileState state;
+    if (const auto& error = tree.error()) {
+      Recorder recorder(source.path, tree.source(), options_);
+      recorder.report(kSyntaxError, Level::Manual, error->offset,
+                      fmt::format("this file is not valid Python: {}", error->cause),
+                      "Fix the file and run offramp again, or leave it out with --exclude.");
+      files_[index].outcome = recorder.take();
+      return;
+    }
+    Context context(view_, source.path, source.notebook, tree,
+                    [&](std::string_view module, std::string_view name, bool starred) {
+                      if (is_under(module, "torch")) return starred ? library_export(module, name) : std::string();
+                      if (!modules_.has_module(leaf_of(module)) || !modules_.owns(source.path, module))
+                        return std::string();
+                      if (pass != Pass::Alone) return exports_.find(module, name);
+                      state.borrowed.insert(fmt::format("{} {}", leaf_of(module), name));
+                      return std::string();
+                    });
+    FlowGraph alone;
+    if (pass != Pass::WithFlow) {
+      context.survey();
+      alone.add(context.values().facts());
+      alone.solve(kValueLaws);
+      const std::scoped_lock lock(mutex_);
+      graph_.add(context.values().facts());
+      if (pass == Pass::Alone) exports_.add(context);
+    }
+    context.check(pass == Pass::WithFlow ? graph_ : alone);
+
+    state.support = context.needs().support;
+    if (!state.support.empty()) state.support_folders = support_place(context).folders;
+    const std::vector<Edit> imports = import_edits(context);
+    state.outcome = context.recorder().take();
+    state.outcome.edits.insert(state.outcome.edits.end(), imports.begin(), imports.end());
+    state.questions = context.questions();
+    state.counts = context.counts();
+    files_[index] = std::move(state);
+  }
+
+  void verify(size_t index) {
+    Outcome& outcome = files_[index].outcome;
+    if (outcome.edits.empty()) return;
+    const std::string text = sources_[index].read();
+    std::string fault;
+    try {
+      settle_edits(outcome.edits);
+      if (Tree(apply_edits(text, outcome.edits)).error()) fault = "the result is not valid Python";
+    } catch (const EditConflict& conflict) {
+      fault = conflict.what();
+    }
+    if (fault.empty()) return;
+    outcome.edits.clear();
+    for (Finding& finding : outcome.findings) {
+      if (finding.level == Level::Auto) finding.level = Level::Manual;
+    }
+    outcome.findings.push_back({.rule = std::string(kUnsafeEdit.id),
+                                .path = sources_[index].path,
+                                .message = fmt::format("this file is left unported, because {}", fault),
+                                .remedy = "Make the edits that its other findings show, and please report this."});
+  }
+
+  const std::vector<PythonSource>& sources_;
+  const CheckOptions& options_;
+  Modules modules_;
+  SupportModule support_;
+  ProjectView view_;
+  std::vector<FileState> files_;
+  std::mutex mutex_;
+  FlowGraph graph_;
+  ProjectExports exports_;
+};
+
+}  // namespace
+
+PythonOutcome check_python(const std::vector<PythonSource>& sources, const CheckOptions& options) {
+  return PythonRun(sources, options).run();
+}
+
+}  // namespace offramp
