@@ -21,6 +21,8 @@ include(cmake/Embed.cmake)
 include(cmake/Unity.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GCC 12 sees overlapping copies inside std::string where there are none (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 if(OFFRAMP_DEVELOPER)
   add_compile_options(-Werror)
 endif()

@@ -11,7 +11,10 @@ namespace offramp {
 // In colour if `stream` is a terminal and NO_COLOR is not set.
 void print_text(const Report& report, FILE* stream);
 
-// Writes report.json and the other report files, creating `folder` if it is missing. Throws Error.
+// Byte for byte, unless `stream` is a terminal.
+void print_diff(std::string_view diff, FILE* stream);
+
+// Writes report.json, .csv, .xlsx and .html, creating `folder` if it is missing. Throws Error.
 void write_report_files(const Report& report, const std::filesystem::path& folder);
 
 }  // namespace offramp

@@ -27,6 +27,9 @@ struct PythonOutcome {
   std::map<std::string, int64_t> counts;
 };
 
+// The name that the support module takes if its first `attempt - 1` choices are the user's.
+std::string support_module_name(int attempt);
+
 PythonOutcome check_python(const std::vector<PythonSource>& sources, const CheckOptions& options);
 
 }  // namespace offramp

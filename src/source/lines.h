@@ -9,6 +9,10 @@ namespace offramp {
 
 inline constexpr std::string_view kBom = "\xEF\xBB\xBF";
 
+inline std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with(kBom) ? kBom.size() : 0);
+}
+
 class Lines {
  public:
   // `text` must outlive this object.

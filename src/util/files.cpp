@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -16,18 +17,20 @@ namespace {
 
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
-[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path, int code) {
+}  // namespace
+
+void fail_on_file(std::string_view action, const std::filesystem::path& path, int code) {
   throw Error(fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(code)));
 }
 
-}  // namespace
-
-std::string read_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path, size_t limit) {
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail_on_file("read", path, errno);
   std::string contents;
   char block[1 << 16];
-  while (const size_t size = std::fread(block, 1, sizeof block, file.get())) contents.append(block, size);
+  while (const size_t size = std::fread(block, 1, std::min(sizeof block, limit - contents.size()), file.get())) {
+    contents.append(block, size);
+  }
   if (std::ferror(file.get()) != 0) fail_on_file("read", path, errno);
   return contents;
 }

@@ -8,7 +8,11 @@
 
 namespace offramp {
 
-std::string read_file(const std::filesystem::path& path);
+// Throws the Error "cannot ACTION PATH: " and the text of the errno `code`.
+[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path, int code);
+
+// The first `limit` bytes.
+std::string read_file(const std::filesystem::path& path, size_t limit = std::string::npos);
 
 // Writes beside `path` and renames, so that the file is always whole, old or new. An existing file keeps its mode.
 void write_file(const std::filesystem::path& path, std::string_view contents);

@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 
+#include "util/text.h"
+
 namespace offramp {
 namespace {
 
@@ -42,6 +44,14 @@ std::string printable(std::string_view text) {
     text.remove_prefix(length == 0 ? 1 : length);
   }
   return result;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) {
+    lines.push_back(printable(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0))));
+  }
+  return join(lines, "\n");
 }
 
 }  // namespace offramp

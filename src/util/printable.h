@@ -9,4 +9,7 @@ namespace offramp {
 // bytes that are not UTF-8 are spelled out, as `\x1b`.
 std::string printable(std::string_view text);
 
+// The same for each line of `text`. Line ends stay, as "\n".
+std::string printable_lines(std::string_view text);
+
 }  // namespace offramp

@@ -84,9 +84,13 @@ std::string with_comments(Node statement, const Lines& lines) {
 
 }  // namespace
 
+std::string support_module_name(int attempt) {
+  return attempt == 1 ? std::string(kSupportName) : fmt::format("{}_{}", kSupportName, attempt);
+}
+
 SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Target& target) : target_(target) {
   for (int attempt = 1; name_.empty(); ++attempt) {
-    name_ = attempt == 1 ? std::string(kSupportName) : fmt::format("{}_{}", kSupportName, attempt);
+    name_ = support_module_name(attempt);
     earlier_.clear();
     for (const PythonSource& source : sources) {
       if (module_leaf(source.path) != name_ || source.notebook) continue;

@@ -1,0 +1,49 @@
+#include "cli/project_flags.h"
+
+#include <csignal>
+
+#include "report/formats.h"
+#include "report/output.h"
+#include "util/error.h"
+#include "util/files.h"
+
+namespace offramp {
+
+CLI::Option* add_path_option(CLI::App& app, const std::string& names, std::filesystem::path& path,
+                             const std::string& help) {
+  const auto store = [&path, names](const std::string& value) {
+    if (value.empty()) throw Error(names + " is empty");
+    path = value;
+  };
+  return app.add_option_function<std::string>(names, store, help)->type_name("PATH");
+}
+
+void ProjectFlags::add_to(CLI::App& app) {
+  CLI::Option* path = add_path_option(app, "path", job.input, "A folder or one file");
+  add_path_option(app, "-i,--input", job.input, "The same, as Huawei spells it: -o is then a parent folder")
+      ->excludes(path);
+  add_target_flags(app, job.target);
+  app.add_option("--version", job.target.torch)->group("");  // Huawei's long form of -v
+  app.add_option("--exclude", job.exclude, "Leave alone what this .gitignore pattern matches; may be repeated")
+      ->allow_extra_args(false);
+  add_path_option(app, "--baseline", job.baseline, "An earlier JSON report, whose findings are not reported again");
+  app.add_option("--format", format, "How to print the report")
+      ->check(CLI::IsMember({"text", "json", "sarif", "github"}));
+  add_path_option(app, "-r,--report", report_folder, "Write report.json, .csv, .xlsx and .html to this folder");
+  app.add_option("-j,--jobs", job.threads, "Threads (default: one per core)")->check(CLI::Range(1, 1024));
+}
+
+void ProjectFlags::finish(const CLI::App& app) {
+  if (job.input.empty()) throw Error("name a folder or file to " + app.get_name());
+  job.huawei_spelling = app.count("--input") > 0;
+  // A limit on file size then fails a write, as a full disk does, instead of ending the process halfway.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void ProjectFlags::deliver(const Report& report, FILE* stream) const {
+  if (!report_folder.empty()) write_report_files(report, report_folder);
+  if (format == "text") return print_text(report, stream);
+  write_stream(stream, (format == "json" ? format_json : format == "sarif" ? format_sarif : format_github)(report));
+}
+
+}  // namespace offramp

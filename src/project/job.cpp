@@ -1,0 +1,119 @@
+#include "project/job.h"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "project/settings.h"
+#include "project/writer.h"
+#include "report/baseline.h"
+#include "report/progress.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+// What is settled before any file is checked.
+struct JobPlan {
+  CheckOptions options;
+  bool torch_chosen = false;
+  Baseline baseline;
+  ProjectTree tree;
+};
+
+JobPlan plan_job(const ProjectJob& job) {
+  Settings settings = Settings::find(job.input);
+  TargetChoice choice = settings.under(job.target);
+  if (choice.to.empty() && job.huawei_spelling) choice.to = "ascend";
+  for (const std::string& pattern : job.exclude) {
+    settings.exclusions.push_back({pattern.starts_with("./") ? pattern.substr(1) : pattern});
+  }
+  JobPlan plan{
+      .options = {.target = Target::choose(choice), .ignored_rules = settings.ignored_rules, .threads = job.threads},
+      .torch_chosen = !choice.torch.empty()};
+  const std::filesystem::path& baseline = job.baseline.empty() ? settings.baseline : job.baseline;
+  if (!baseline.empty()) plan.baseline = Baseline::read(baseline);
+  plan.tree = walk_project(job.input, settings.exclusions);
+  if (!plan.tree.one_file) plan.options.project_name = plan.tree.root.filename();
+  return plan;
+}
+
+Survey run_plan(JobPlan& plan) {
+  ProgressBar progress(plan.tree.files.size());
+  CheckOptions options = plan.options;
+  options.file_done = [&] { progress.advance(); };
+  return survey_project(std::move(plan.tree), options, plan.torch_chosen);
+}
+
+std::string first_few(std::span<const std::string> items, size_t most) {
+  if (items.size() <= most) return join(items, ", ");
+  return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
+}
+
+Report report_survey(const ProjectJob& job, const JobPlan& plan, Survey& survey) {
+  const Target& target = plan.options.target;
+  Report report{.findings = std::move(survey.findings), .diff = job.wants_diff ? survey.diff() : ""};
+  const int64_t known = plan.baseline.remove_known(report.findings);
+  std::vector<std::string> changed;
+  for (const FileChange& change : survey.changes) changed.push_back(change.path);
+  report.summary = {{"target", std::string(target.name())},
+                    {"chip", std::string(target.chip != nullptr ? target.chip->key() : "")},
+                    {"torch", target.torch.text()},
+                    {"files", std::ssize(survey.tree.files)},
+                    {"changed", std::move(changed)},
+                    {"skipped", survey.tree.skipped},
+                    {"baseline", known}};
+  report.summary.insert(report.summary.end(), survey.counts.begin(), survey.counts.end());
+  report.notes.push_back(fmt::format("Checked {} for {}, PyTorch {}.", counted(std::ssize(survey.tree.files), "file"),
+                                     target.chip != nullptr ? (*target.chip)["title"] : target.title(),
+                                     target.torch.text()));
+  if (!survey.tree.skipped.empty()) report.notes.push_back("Not checked: " + first_few(survey.tree.skipped, 3) + ".");
+  if (known > 0) report.notes.push_back(fmt::format("The baseline hides {}.", counted(known, "finding")));
+  return report;
+}
+
+}  // namespace
+
+Report scan_project(const ProjectJob& job) {
+  JobPlan plan = plan_job(job);
+  plan.options.verify_edits = job.wants_diff;
+  Survey survey = run_plan(plan);
+  const size_t found = survey.findings.size();
+  Report report = report_survey(job, plan, survey);
+  report.command = "scan";
+  const std::string_view title = plan.options.target.title();
+  const int64_t manual = report.count(Level::Manual);
+  const int64_t automatic = report.count(Level::Auto);
+  if (manual + automatic > 0) {
+    report.verdict = fmt::format("{} to fix for {}: {} by hand, {} by `offramp port`.",
+                                 counted(manual + automatic, "thing"), title, manual, automatic);
+  } else {
+    report.verdict = fmt::format("{} for {}.", report.findings.size() < found ? "Nothing new to fix" : "Ready", title);
+  }
+  return report;
+}
+
+Report port_project(const ProjectJob& job, const PortOutput& output) {
+  JobPlan plan = plan_job(job);
+  const bool copies = !output.copy.empty();
+  const auto destination = copies ? choose_destination(plan.tree, output.copy, job.huawei_spelling) : output.copy;
+  Survey survey = run_plan(plan);
+  Report report = report_survey(job, plan, survey);
+  report.command = "port";
+  if (output.in_place) write_in_place(survey, output.force);
+  if (copies) {
+    const std::vector<std::string> left_out = write_copy(survey, destination);
+    report.summary.emplace_back("left_out", left_out);
+    constexpr size_t kMostNamed = 20;
+    if (!left_out.empty()) report.notes.push_back("Left out of the copy: " + first_few(left_out, kMostNamed) + ".");
+    report.notes.push_back(fmt::format("Wrote {}.", std::filesystem::proximate(destination).string()));
+  }
+  const int64_t manual = report.count(Level::Manual);
+  report.verdict =
+      fmt::format("{} {} for {}; {} to fix by hand.", copies || output.in_place ? "Changed" : "Would change",
+                  counted(std::ssize(survey.changes), "file"), plan.options.target.title(),
+                  manual == 0 ? "nothing" : counted(manual, "thing"));
+  return report;
+}
+
+}  // namespace offramp

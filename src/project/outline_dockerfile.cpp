@@ -1,0 +1,46 @@
+#include <algorithm>
+#include <utility>
+
+#include "project/outline.h"
+#include "source/lines.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+void outline_instruction(std::string_view instruction, Outline& outline) {
+  const std::vector<std::string_view> words = words_in(instruction);
+  if (words.size() < 2) return;
+  const std::string name = lower(words.front());
+  const auto first = std::find_if(words.begin() + 1, words.end() - 1, [](auto w) { return !w.starts_with("--"); });
+  const std::string_view arguments = instruction.substr(first->data() - instruction.data());
+  if (name == "from") {
+    outline.settings.push_back({"from", *first});
+  } else if (name == "arg" && contains(*first, "=") && contains(lower(split(*first, '=').front()), "image")) {
+    outline.settings.push_back({"from", unquoted(first->substr(first->find('=') + 1))});
+  } else if (name == "env") {
+    outline_assignments(arguments, outline);
+  } else if (one_of(name, {"run", "cmd", "entrypoint"}) && !arguments.starts_with('[')) {
+    outline_shell(arguments, outline);
+  } else if (one_of(name, {"run", "cmd", "entrypoint"})) {
+    Outline::Command command;
+    const std::vector<std::string_view> parts = split(arguments, '"');
+    for (size_t i = 1; i < parts.size(); i += 2) command.words.push_back(parts[i]);
+    outline_command(std::move(command), outline);
+  }
+}
+
+}  // namespace
+
+void outline_dockerfile(std::string_view text, Outline& outline) {
+  outline.editable = false;
+  const char* start = nullptr;
+  for (const std::string_view whole : split(without_bom(text), '\n')) {
+    const std::string_view line = trim(whole);
+    if (line.empty() || line.starts_with('#')) continue;
+    if (start == nullptr) start = line.data();
+    if (!line.ends_with('\\')) outline_instruction({std::exchange(start, nullptr), line.data() + line.size()}, outline);
+  }
+}
+
+}  // namespace offramp

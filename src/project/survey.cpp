@@ -1,0 +1,209 @@
+#include "project/survey.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "rules/project/check.h"
+#include "rules/python.h"
+#include "source/config.h"
+#include "source/diff.h"
+#include "source/notebook.h"
+#include "util/error.h"
+#include "util/files.h"
+#include "util/parallel.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Rule kUnreadFile({
+    .id = "unread-file",
+    .title = "A file that could not be checked",
+    .reason =
+        "It is past the size limit, in UTF-16, or a broken notebook. It is copied as it is, with any use of CUDA.",
+    .example = "# train.ipynb\n{\"cells\": [\n",
+    .source = "offramp",
+});
+
+struct FileResult {
+  Outcome outcome;
+  std::optional<Notebook> notebook;
+  bool is_python = false;  // still to be checked by the Python rules
+};
+
+void append_outcome(Outcome& to, Outcome from) {
+  std::move(from.findings.begin(), from.findings.end(), std::back_inserter(to.findings));
+  std::move(from.edits.begin(), from.edits.end(), std::back_inserter(to.edits));
+}
+
+Outline outline_file(const TreeFile& file, std::string_view text) {
+  Outline outline;
+  if (file.kind == FileKind::Shell) outline_shell(text, outline);
+  if (file.kind == FileKind::Dockerfile) outline_dockerfile(text, outline);
+  if (file.kind == FileKind::Requirements) outline_requirements(text, outline);
+  if (is_config(file.kind)) outline_config(text, file.kind, file.path, outline);
+  return outline;
+}
+
+Outline outline_magics(const Notebook& notebook) {
+  Outline outline;
+  for (const auto& [kind, begin, end] : notebook.magics()) {
+    const std::string_view text = std::string_view(notebook.code()).substr(begin, end - begin);
+    if (kind == Notebook::Magic::Kind::Shell) outline_shell(text, outline);
+    if (kind == Notebook::Magic::Kind::Environment) outline_assignments(text, outline);
+    if (kind == Notebook::Magic::Kind::Other) outline.unread.push_back({text, "A magic command"});
+  }
+  return outline;
+}
+
+class Surveyor {
+ public:
+  Surveyor(Survey& survey, const CheckOptions& options, bool torch_chosen)
+      : survey_(survey),
+        files_(survey.tree.files),
+        options_(options),
+        context_{options.target, torch_chosen},
+        results_(files_.size()) {
+    for (const TreeFile& file : files_) {
+      if (file.kind != FileKind::Yaml) continue;
+      const fs::path path = file.path;
+      context_.config_groups.insert(lower(path.parent_path().filename().native()) + "/" + path.stem().string());
+    }
+  }
+
+  void run() {
+    parallel_for(files_.size(), options_.threads, [&](size_t i) {
+      results_[i] = check_alone(files_[i]);
+      if (!results_[i].is_python && options_.file_done) options_.file_done();
+    });
+    const std::map<std::string, std::string> added = check_all_python();
+    for (size_t i = 0; i < files_.size(); ++i) {
+      Outcome& outcome = results_[i].outcome;
+      const bool changes = !outcome.edits.empty() && !added.contains(files_[i].path);
+      if (!options_.verify_edits) outcome.edits.clear();
+      settle_edits(outcome.edits);
+      if (results_[i].notebook) place_in_notebook(files_[i], *results_[i].notebook, outcome);
+      std::move(outcome.findings.begin(), outcome.findings.end(), std::back_inserter(survey_.findings));
+      if (changes) survey_.changes.push_back({files_[i].path, std::move(outcome.edits)});
+    }
+    for (const auto& [path, text] : added) add_module(path, text);
+    sort_findings(survey_.findings);
+    std::sort(survey_.changes.begin(), survey_.changes.end(), [](auto& a, auto& b) { return a.path < b.path; });
+  }
+
+ private:
+  [[nodiscard]] std::string read(const std::string& path) const { return read_file(survey_.tree.root / path); }
+
+  [[nodiscard]] FileResult unread(const TreeFile& file, const std::string& cause, std::string remedy) const {
+    const bool holds_python = file.kind == FileKind::Python || file.kind == FileKind::Notebook;
+    Recorder recorder(file.path, "", options_);
+    recorder.report(kUnreadFile, holds_python ? Level::Manual : Level::Review, 0,
+                    fmt::format("This file was not checked: it is {}", cause), std::move(remedy));
+    return {recorder.take()};
+  }
+
+  [[nodiscard]] Outcome run_file_rules(const TreeFile& file, std::string_view text, const Outline& outline) const {
+    FileCheck check(file.path, text, outline, context_, options_);
+    check.run_rules();
+    return check.take();
+  }
+
+  [[nodiscard]] FileResult check_alone(const TreeFile& file) const {
+    if (file.size > size_limit(file.kind)) {
+      return unread(file, fmt::format("larger than {} MiB", size_limit(file.kind) / kMebibyte),
+                    "Move the data out of it, or leave it out with --exclude.");
+    }
+    if (file.kind == FileKind::Python) return {.is_python = true};
+    const std::string text = read(file.path);
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+      return unread(file, "in UTF-16", "Save it as UTF-8.");
+    if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(file, text))};
+    if (trim(text).empty()) return {};
+    try {
+      Notebook notebook(text);
+      Outcome outcome = run_file_rules(file, notebook.code(), outline_magics(notebook));
+      return {std::move(outcome), std::move(notebook), true};
+    } catch (const ConfigError& error) {
+      return unread(file, error.what(), "Open it in Jupyter and save it again.");
+    }
+  }
+
+  std::map<std::string, std::string> check_all_python() {
+    std::vector<size_t> owners;
+    const auto add_source = [&](const std::string& path) {
+      sources_.push_back({path, [this, path] { return read(path); }});
+    };
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (!results_[i].is_python) continue;
+      owners.push_back(i);
+      if (const auto& notebook = results_[i].notebook) {
+        sources_.push_back({files_[i].path, [&notebook] { return notebook->python(); }, true});
+      } else {
+        add_source(files_[i].path);
+      }
+    }
+    for (int attempt = 1; survey_.tree.one_file && !owners.empty(); ++attempt) {
+      const std::string name = support_module_name(attempt) + ".py";
+      if (name == files_[0].path || !fs::is_regular_file(survey_.tree.root / name)) break;
+      add_source(survey_.neighbours.emplace_back(name));
+    }
+    PythonOutcome python = check_python(sources_, options_);
+    for (size_t i = 0; i < owners.size(); ++i) append_outcome(results_[owners[i]].outcome, std::move(python.files[i]));
+    survey_.counts = std::move(python.counts);
+    return std::move(python.added);
+  }
+
+  void place_in_notebook(const TreeFile& file, const Notebook& notebook, Outcome& outcome) const {
+    for (Finding& finding : outcome.findings) {
+      const Notebook::Place place = notebook.place(finding.line);
+      finding.line = place.file_line;
+      finding.message += fmt::format(" (cell {}, line {})", place.cell, place.cell_line);
+    }
+    if (!outcome.edits.empty()) outcome.edits = notebook.file_edits(outcome.edits, read(file.path));
+  }
+
+  void add_module(const std::string& path, const std::string& text) {
+    if (!fs::exists(fs::symlink_status(survey_.tree.root / path))) {
+      return survey_.changes.push_back({path, {{0, 0, text}}, true});
+    }
+    const std::string old = read(path);
+    if (old == text) return;
+    if (std::none_of(sources_.begin(), sources_.end(), [&](const PythonSource& s) { return s.path == path; })) {
+      throw Error(fmt::format("the port needs to change {}, which is a link, ignored or excluded", path));
+    }
+    survey_.changes.push_back({path, {{0, static_cast<uint32_t>(old.size()), text}}});
+  }
+
+  Survey& survey_;
+  const std::vector<TreeFile>& files_;
+  const CheckOptions& options_;
+  ProjectContext context_;
+  std::vector<FileResult> results_;
+  std::vector<PythonSource> sources_;
+};
+
+}  // namespace
+
+std::string Survey::ported_text(const FileChange& change) const {
+  return apply_edits(change.is_new ? "" : read_file(tree.root / change.path), change.edits);
+}
+
+std::string Survey::diff() const {
+  std::string text;
+  for (const auto& [path, edits, is_new] : changes) {
+    text += is_new ? unified_diff(path, std::nullopt, edits) : unified_diff(path, read_file(tree.root / path), edits);
+  }
+  return text;
+}
+
+Survey survey_project(ProjectTree tree, const CheckOptions& options, bool torch_chosen) {
+  Survey survey{.tree = std::move(tree)};
+  Surveyor(survey, options, torch_chosen).run();
+  return survey;
+}
+
+}  // namespace offramp

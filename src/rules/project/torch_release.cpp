@@ -1,0 +1,148 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "rules/project/check.h"
+#include "rules/project/versions.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+const Rule kTorchRelease({
+    .id = "torch-release",
+    .title = "Requirements that lack the torch release, or the plug-in, that the target needs",
+    .reason = "Each vendor's plug-in is built for one release of torch, and refuses to load with another.",
+    .example = "# requirements.txt\ntorch==1.13.1\n",
+    .source = "pypi,gaudi-docs",
+});
+
+using Requirement = Outline::Requirement;
+using RequirementList = std::vector<const Requirement*>;
+
+// The release that --torch names. Without it, the newest that the constraints allow, or failing that the newest whose
+// line they name: the user's choice of torch is not changed without need. Null if there is none.
+const Row* fitting_release(const FileCheck& file, const Target& vendor, std::string_view versions) {
+  const Table& releases = vendor.data("releases");
+  if (file.project.torch_chosen) return releases.find(vendor.torch.text());
+  const auto& rows = releases.rows();
+  auto found =
+      std::find_if(rows.rbegin(), rows.rend(), [&](const Row& row) { return version_meets(row["torch"], versions); });
+  if (found == rows.rend()) {
+    found = std::find_if(rows.rbegin(), rows.rend(),
+                         [&](const Row& row) { return contains(versions, fmt::format("={}.", row.key())); });
+  }
+  return found == rows.rend() ? nullptr : &*found;
+}
+
+bool pins_a_cuda_build(const Requirement& requirement) { return contains(requirement.versions, "+cu"); }
+
+// A new requirement after `torch`, laid out like it.
+Edit requirement_after(const FileCheck& file, const Requirement& torch, const std::string& added) {
+  const Lines& lines = file.lines();
+  const std::string_view line = lines.text(lines.line(file.offset(torch.written_name)));
+  if (torch.syntax == Requirement::Syntax::Line) return file.after(line, fmt::format("{}{}", lines.newline(), added));
+  const char quote = torch.written_name.data()[-1];
+  const std::string_view indent(line.data(), torch.written_name.data() - 1);
+  const std::string_view closing = file.text.substr(file.offset(torch.rest) + torch.rest.size(), 1);
+  if (!trim(indent).empty()) return file.after(closing, fmt::format(", {0}{1}{0}", quote, added));
+  const bool has_comma = closing.data()[1] == ',';
+  return has_comma && trim(line.substr(closing.data() + 2 - line.data())).find_first_not_of('#') != 0
+             ? file.after(line, fmt::format("{0}{1}{2}{3}{2},", lines.newline(), indent, quote, added))
+             : file.after(closing, fmt::format(",{0}{1}{2}{3}{2}", lines.newline(), indent, quote, added));
+}
+
+bool is_rewritable(const FileCheck& file, const Requirement& requirement) {
+  if (requirement.syntax == Requirement::Syntax::TomlString) {
+    const std::string_view around = file.text.substr(file.offset(requirement.written_name) - 2);
+    const char closing = file.text[file.offset(requirement.rest) + requirement.rest.size()];
+    if (around[1] != closing || around[0] == closing) return false;
+  }
+  const bool only_a_marker =
+      trim(requirement.rest).starts_with(';') && !contains(requirement.rest, "--") && !requirement.rest.ends_with('\\');
+  return requirement.syntax != Requirement::Syntax::Other && (requirement.rest.empty() || only_a_marker);
+}
+
+void add_torch_npu(FileCheck& file, const Requirement& torch, const RequirementList& list, const Row& release) {
+  const std::string pin = fmt::format("=={}", release["torch"]);
+  const std::string plugin = fmt::format("torch-npu=={}", release["torch_npu"]);
+  const std::string message = fmt::format("Ascend needs {} with torch{}", plugin, pin);
+  const std::string remedy = "Require both. " + file.vendor_advice("torch");
+  const auto is_torch = [](const Requirement* other) { return other->name == "torch"; };
+  if (!is_rewritable(file, torch) || std::count_if(list.begin(), list.end(), is_torch) > 1) {
+    const Level level = torch.list == "command" || torch.optional ? Level::Review : Level::Manual;
+    return file.report(kTorchRelease, level, file.offset(torch.written_name), message, remedy);
+  }
+  const bool pinned = trim(torch.versions).starts_with("==") && version_meets(release["torch"], torch.versions);
+  std::vector<Edit> edits;
+  if (!pinned || pins_a_cuda_build(torch)) edits.push_back(file.replacing(torch.versions, pin));
+  edits.push_back(requirement_after(file, torch, plugin + std::string(torch.rest)));
+  edits.back().order = 1;
+  // Each of these needs one release of torch. Left free, pip takes the one that fits.
+  for (const Requirement* other : list) {
+    if (!one_of(other->name, {"torchvision", "torchaudio"}) || !is_rewritable(file, *other)) continue;
+    if (!pinned &&
+        (contains(other->versions, "==") || contains(other->versions, "<") || contains(other->versions, "~"))) {
+      edits.push_back(file.replacing(other->versions, ""));
+    } else if (pins_a_cuda_build(*other)) {
+      edits.push_back(file.replacing(other->versions.substr(other->versions.find('+')), ""));
+    }
+  }
+  file.edit(kTorchRelease, torch.written_name, message, remedy, std::move(edits));
+}
+
+void check_existing_pair(FileCheck& file, const Requirement& torch, const Requirement& plugin) {
+  const auto fits = [&](const Row& row) {
+    return (!file.project.torch_chosen || row.key() == file.target.torch.text()) &&
+           (contains(torch.versions, fmt::format("={}.", row.key())) || version_meets(row["torch"], torch.versions)) &&
+           (contains(plugin.versions, fmt::format("={}.", row.key())) || version_meets(row["torch"], plugin.versions));
+  };
+  const auto& releases = file.target.data("releases").rows();
+  if (std::any_of(releases.begin(), releases.end(), fits)) return;
+  const Row* own = fitting_release(file, file.target, torch.versions);
+  const Row& release = own != nullptr ? *own : releases.back();
+  file.report(kTorchRelease, Level::Manual, file.offset(plugin.written_name),
+              fmt::format("torch{} and torch-npu{} are no pair for this target", torch.versions, plugin.versions),
+              fmt::format("Require torch=={} and torch-npu=={}.", release["torch"], release["torch_npu"]));
+}
+
+void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch, const RequirementList& list) {
+  const bool portable = file.target.vendor == Vendor::Portable;
+  const uint32_t offset = file.offset(torch.written_name);
+  const Row* release = fitting_release(file, vendor, torch.versions);
+  const auto plugin = std::find_if(list.begin(), list.end(), [](const auto* r) { return r->name == "torch-npu"; });
+  if (vendor.vendor == Vendor::Ascend && plugin != list.end()) {
+    if (!portable) check_existing_pair(file, torch, **plugin);
+  } else if (vendor.vendor == Vendor::Ascend && release != nullptr && !portable) {
+    add_torch_npu(file, torch, list, *release);
+  } else if (release == nullptr || !version_meets((*release)["torch"], torch.versions) || pins_a_cuda_build(torch)) {
+    const Row& known = release != nullptr ? *release : vendor.data("releases").rows().back();
+    file.report(kTorchRelease, portable || torch.list == "command" ? Level::Review : Level::Manual, offset,
+                fmt::format("torch{} is not a build that {} is known to run", torch.versions, vendor.title()),
+                fmt::format("Allow torch {}, or name another release with --torch. {}", known["torch"],
+                            file.vendor_advice("torch")));
+  } else if (vendor.vendor == Vendor::Ascend) {
+    file.report(
+        kTorchRelease, Level::Advice, offset, "An Ascend machine also needs torch-npu",
+        fmt::format("Install torch=={} and torch-npu=={} there.", (*release)["torch"], (*release)["torch_npu"]));
+  }
+}
+
+const FileRule kCheckTorchRelease([](FileCheck& file) {
+  std::map<std::string_view, RequirementList> lists;
+  for (const Requirement& requirement : file.outline.requirements) {
+    if (contains(requirement.name, "torch")) lists[requirement.list].push_back(&requirement);
+  }
+  for (const auto& [name, list] : lists) {
+    const auto torch = std::find_if(list.begin(), list.end(), [](const Requirement* requirement) {
+      return requirement->name == "torch" ||
+             (requirement->name == "pytorch" && requirement->syntax == Requirement::Syntax::Other);
+    });
+    if (torch == list.end()) continue;
+    for (const Target* vendor : file.target.vendors()) check_torch(file, *vendor, **torch, list);
+  }
+});
+
+}  // namespace
+}  // namespace offramp

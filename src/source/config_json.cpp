@@ -1,0 +1,89 @@
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "source/config.h"
+
+namespace offramp {
+namespace {
+
+// The parser gives no positions, but it reads a stream, which has one.
+class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
+ public:
+  explicit JsonFlattener(std::string_view text) : text_(text), stream_(std::string(text)) {}
+
+  std::vector<ConfigValue> read() {
+    nlohmann::json::sax_parse(stream_, this, nlohmann::json::input_format_t::json, true, /*ignore_comments=*/true);
+    return std::move(values_);
+  }
+
+  bool null() override { return literal(); }
+  bool boolean(bool) override { return literal(); }
+  bool number_integer(number_integer_t) override { return literal(); }
+  bool number_unsigned(number_unsigned_t) override { return literal(); }
+  bool number_float(number_float_t, const string_t&) override { return literal(); }
+  bool binary(binary_t&) override { return false; }
+  bool string(string_t& text) override { return add(text, string_start(), position() - 1); }
+  bool start_object(size_t) override { return open({}); }
+  bool start_array(size_t) override { return open({.index = 0}); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(string_t& key) override {
+    path_.back() = {.key = key, .offset = string_start()};
+    return true;
+  }
+
+  bool parse_error(size_t offset, const std::string&, const nlohmann::json::exception&) override {
+    throw ConfigError("not valid JSON", std::min(offset - 1, text_.size()));
+  }
+
+ private:
+  uint32_t position() { return stream_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in); }
+
+  // Inside a string every quote follows a backslash, and the opening one never does.
+  uint32_t string_start() {
+    size_t quote = text_.rfind('"', position() - 2);
+    while (quote > 0 && text_[quote - 1] == '\\') quote = text_.rfind('"', quote - 1);
+    return quote + 1;
+  }
+
+  // To find a number's end the parser has read one character more.
+  bool literal() {
+    constexpr std::string_view kBetween = " \t\r\n,:[]{}/";
+    const size_t end = text_.find_last_not_of(kBetween, position() - 1) + 1;
+    const size_t begin = text_.find_last_of(kBetween, end - 1) + 1;
+    return add(std::string(text_.substr(begin, end - begin)), begin, end);
+  }
+
+  bool add(std::string text, uint32_t begin, uint32_t end) {
+    values_.push_back({path_, std::move(text), begin, end});
+    return advance();
+  }
+
+  bool open(ConfigStep step) {
+    path_.push_back(std::move(step));
+    check_config_depth(path_, position());
+    return true;
+  }
+
+  bool close() {
+    path_.pop_back();
+    return advance();
+  }
+
+  bool advance() {
+    if (!path_.empty() && path_.back().is_item()) ++path_.back().index;
+    return true;
+  }
+
+  std::string_view text_;
+  std::istringstream stream_;
+  std::vector<ConfigStep> path_;
+  std::vector<ConfigValue> values_;
+};
+
+}  // namespace
+
+std::vector<ConfigValue> read_json(std::string_view text) { return JsonFlattener(text).read(); }
+
+}  // namespace offramp
