@@ -74,6 +74,15 @@ void outline_installs(const std::vector<std::string_view>& words, Outline& outli
 
 }  // namespace
 
+Outline outline_file(std::string_view text, FileKind kind, std::string_view path) {
+  Outline outline;
+  if (kind == FileKind::Shell) outline_shell(text, outline);
+  if (kind == FileKind::Dockerfile) outline_dockerfile(text, outline);
+  if (kind == FileKind::Requirements) outline_requirements(text, outline);
+  if (is_config(kind)) outline_config(text, kind, path, outline);
+  return outline;
+}
+
 void outline_command(Outline::Command command, Outline& outline) {
   if (command.words.empty() || one_of(command.words.front(), {"echo", "printf", "grep", "sed", "awk"})) return;
   outline_passed_variables(command.words, outline);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "project/file_kind.h"
+#include "source/config.h"
 
 namespace offramp {
 
@@ -63,6 +64,12 @@ struct Outline {
   // False for a file that is only reported on.
   bool editable = true;
 };
+
+// For a script, config, requirements file or Dockerfile. `path` is relative to the project.
+Outline outline_file(std::string_view text, FileKind kind, std::string_view path);
+
+// Throws ConfigError.
+std::vector<ConfigValue> read_config(std::string_view text, FileKind kind);
 
 // Each adds to `outline`.
 void outline_shell(std::string_view text, Outline& outline);

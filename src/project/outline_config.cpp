@@ -99,12 +99,15 @@ class ConfigReader {
 
 }  // namespace
 
+std::vector<ConfigValue> read_config(std::string_view text, FileKind kind) {
+  return (kind == FileKind::Json ? read_json : kind == FileKind::Yaml ? read_yaml : read_toml)(text);
+}
+
 void outline_config(std::string_view text, FileKind kind, std::string_view path, Outline& outline) {
   // A workflow describes the machines that test the project, not the ones that train.
   if (path.starts_with(".github/")) return;
   try {
-    const auto read = kind == FileKind::Json ? read_json : kind == FileKind::Yaml ? read_yaml : read_toml;
-    const std::vector<ConfigValue> values = read(text);
+    const std::vector<ConfigValue> values = read_config(text, kind);
     const bool is_records =
         kind == FileKind::Json && !values.empty() && !values[0].path.empty() && values[0].path[0].is_item();
     if (!is_records) ConfigReader(text, path, outline).read(values);

@@ -40,15 +40,6 @@ void append_outcome(Outcome& to, Outcome from) {
   std::move(from.edits.begin(), from.edits.end(), std::back_inserter(to.edits));
 }
 
-Outline outline_file(const TreeFile& file, std::string_view text) {
-  Outline outline;
-  if (file.kind == FileKind::Shell) outline_shell(text, outline);
-  if (file.kind == FileKind::Dockerfile) outline_dockerfile(text, outline);
-  if (file.kind == FileKind::Requirements) outline_requirements(text, outline);
-  if (is_config(file.kind)) outline_config(text, file.kind, file.path, outline);
-  return outline;
-}
-
 Outline outline_magics(const Notebook& notebook) {
   Outline outline;
   for (const auto& [kind, begin, end] : notebook.magics()) {
@@ -121,7 +112,7 @@ class Surveyor {
     const std::string text = read(file.path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
       return unread(file, "in UTF-16", "Save it as UTF-8.");
-    if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(file, text))};
+    if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(text, file.kind, file.path))};
     if (trim(text).empty()) return {};
     try {
       Notebook notebook(text);

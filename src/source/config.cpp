@@ -1,5 +1,7 @@
 #include "source/config.h"
 
+#include "source/lines.h"
+
 namespace offramp {
 
 std::string ConfigValue::dotted_key() const {
@@ -8,6 +10,14 @@ std::string ConfigValue::dotted_key() const {
     if (!step.is_item()) dotted.append(dotted.empty() ? "" : ".").append(step.key);
   }
   return dotted;
+}
+
+std::string masked_to_ascii(std::string_view text) {
+  std::string ascii(without_bom(text));
+  for (char& c : ascii) {
+    if ((c & 0x80) != 0) c = static_cast<char>('g' + (c & 0x7F) % 19);
+  }
+  return ascii;
 }
 
 void check_config_depth(const std::vector<ConfigStep>& path, size_t offset) {

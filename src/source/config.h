@@ -36,6 +36,10 @@ struct ConfigError : std::runtime_error {
 // Throws ConfigError if `path` is nested deeper than any real file.
 void check_config_depth(const std::vector<ConfigStep>& path, size_t offset);
 
+// `text` without its BOM, and with a letter for each byte beyond ASCII. A parser that counts characters then gives byte
+// offsets, and takes a file in any encoding.
+std::string masked_to_ascii(std::string_view text);
+
 // Each gives the values in the order written, and throws ConfigError.
 std::vector<ConfigValue> read_json(std::string_view text);
 std::vector<ConfigValue> read_yaml(std::string_view text);

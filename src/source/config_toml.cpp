@@ -1,28 +1,24 @@
 #define TOML_ENABLE_FORMATTERS 0
+// toml++ 3.3 asserts on some invalid input, such as `[#`, just before it would report the error properly.
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 
 #include <algorithm>
 
 #include "source/config.h"
 #include "source/lines.h"
+#include "util/text.h"
 
 namespace offramp {
 namespace {
 
 class TomlFlattener {
  public:
-  explicit TomlFlattener(std::string_view text) : text_(text) {
-    line_starts_.push_back(0);
-    for (size_t at = text.size() - without_bom(text).size(); at < text.size(); ++at) {
-      if ((text[at] & 0xC0) != 0x80) characters_.push_back(at);
-      if (text[at] == '\n') line_starts_.push_back(characters_.size());
-    }
-    characters_.push_back(text.size());
-  }
+  explicit TomlFlattener(std::string_view text) : text_(text), lines_(text) {}
 
   std::vector<ConfigValue> read() {
     try {
-      visit(toml::parse(text_));
+      visit(toml::parse(masked_to_ascii(text_)));
     } catch (const toml::parse_error& error) {
       throw ConfigError("not valid TOML", offset(error.source().begin));
     }
@@ -33,8 +29,8 @@ class TomlFlattener {
  private:
   // toml++ counts lines and characters from 1.
   [[nodiscard]] uint32_t offset(const toml::source_position& position) const {
-    const size_t line = std::min<size_t>(position.line - 1, line_starts_.size() - 1);
-    return characters_[std::min<size_t>(line_starts_[line] + position.column - 1, characters_.size() - 1)];
+    const int line = std::clamp(static_cast<int>(position.line), 1, lines_.count());
+return std::min<size_t>(lines_.start(line) + position.column - 1, text_.size());
   }
 
   [[nodiscard]] uint32_t quotes_at(uint32_t at) const {
@@ -62,21 +58,27 @@ class TomlFlattener {
       const uint32_t quotes = quotes_at(offset(node.source().begin));
       const uint32_t begin = offset(node.source().begin) + quotes;
       const uint32_t end = std::max(begin, offset(node.source().end) - quotes);
-      const auto* string = node.as_string();
-      values_.push_back(
-          {path_, string != nullptr ? string->get() : std::string(text_.substr(begin, end - begin)), begin, end});
+      const std::string written(text_.substr(begin, end - begin));
+const bool escaped = node.is_string() && written.find_first_of("\\\n") != std::string::npos;
+values_.push_back({path_, escaped ? node.as_string()->get() : written, begin, end});
     }
   }
 
   std::string_view text_;
-  std::vector<uint32_t> characters_;   // the byte offset of each
-  std::vector<uint32_t> line_starts_;  // indices into characters_
+  Lines lines_;
   std::vector<ConfigStep> path_;
   std::vector<ConfigValue> values_;
 };
 
 }  // namespace
 
-std::vector<ConfigValue> read_toml(std::string_view text) { return TomlFlattener(text).read(); }
+std::vector<ConfigValue> read_toml(std::string_view text) {
+// toml++ limits the nesting of brackets but not of dotted keys, which it walks by recursion.
+constexpr std::ptrdiff_t kMostDotsInALine = 2000;
+for (const std::string_view line : split(text, '\n')) {
+const std::string_view key = line.substr(0, line.find(','));
+if (std::count(key.begin(), key.end(), '.') > kMostDotsInALine) throw ConfigError("nested too deep", line.data() - text.data());
+}
+return TomlFlattener(text).read(); }
 
 }  // namespace offramp

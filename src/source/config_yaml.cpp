@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "source/config.h"
-#include "source/lines.h"
 
 namespace offramp {
 namespace {
@@ -28,10 +27,7 @@ ConfigValue yaml_scalar(const yaml_event_t& event, std::string_view text) {
 }  // namespace
 
 std::vector<ConfigValue> read_yaml(std::string_view text) {
-  // libyaml counts characters and takes only Unicode. Masking all but ASCII gives byte offsets, in any encoding.
-  std::string ascii(without_bom(text));
-  const auto is_wide = [](char c) { return (c & 0x80) != 0; };
-  std::replace_if(ascii.begin(), ascii.end(), is_wide, '_');
+  const std::string ascii = masked_to_ascii(text);
   const uint32_t shift = text.size() - ascii.size();
 
   yaml_parser_t parser;

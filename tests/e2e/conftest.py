@@ -35,10 +35,10 @@ class Result(subprocess.CompletedProcess):
 def offramp(tmp_path):
     """offramp("scan", ".", status=1) runs in tmp_path, and checks the exit status if one is given."""
 
-    def run(*arguments, status=None, env=None, cwd=tmp_path, timeout=600, **options):
+    def run(*arguments, status=None, env=None, cwd=tmp_path, timeout=600, prefix=(), **options):
         path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
-            [SCRIPTS / "offramp", *map(str, arguments)],
+            [*prefix, SCRIPTS / "offramp", *map(str, arguments)],
             cwd=cwd,
             env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1", **(env or {})},
             timeout=timeout,
