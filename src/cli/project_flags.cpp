@@ -35,6 +35,9 @@ void ProjectFlags::add_to(CLI::App& app) {
 
 void ProjectFlags::finish(const CLI::App& app) {
   if (job.input.empty()) throw Error("name a folder or file to " + app.get_name());
+  if (std::filesystem::exists(report_folder) && !std::filesystem::is_directory(report_folder)) {
+    throw Error("the report folder " + report_folder.string() + " is a file");
+  }
   job.huawei_spelling = app.count("--input") > 0;
   // A limit on file size then fails a write, as a full disk does, instead of ending the process halfway.
   std::signal(SIGXFSZ, SIG_IGN);

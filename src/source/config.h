@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -44,5 +45,8 @@ std::string masked_to_ascii(std::string_view text);
 std::vector<ConfigValue> read_json(std::string_view text);
 std::vector<ConfigValue> read_yaml(std::string_view text);
 std::vector<ConfigValue> read_toml(std::string_view text);
+
+// As read_json, but keeps nothing: for a large file of which little is wanted.
+void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit);
 
 }  // namespace offramp

@@ -9,11 +9,11 @@ namespace {
 // The parser gives no positions, but it reads a stream, which has one.
 class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  explicit JsonFlattener(std::string_view text) : text_(text), stream_(std::string(text)) {}
+  JsonFlattener(std::string_view text, const std::function<void(const ConfigValue&)>& visit)
+      : text_(text), stream_(std::string(text)), visit_(visit) {}
 
-  std::vector<ConfigValue> read() {
+  void read() {
     nlohmann::json::sax_parse(stream_, this, nlohmann::json::input_format_t::json, true, /*ignore_comments=*/true);
-    return std::move(values_);
   }
 
   bool null() override { return literal(); }
@@ -29,7 +29,7 @@ class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
   bool end_array() override { return close(); }
 
   bool key(string_t& key) override {
-    path_.back() = {.key = key, .offset = string_start()};
+    value_.path.back() = {.key = key, .offset = string_start()};
     return true;
   }
 
@@ -56,34 +56,45 @@ class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool add(std::string text, uint32_t begin, uint32_t end) {
-    values_.push_back({path_, std::move(text), begin, end});
+    value_.text = std::move(text);
+    value_.begin = begin;
+    value_.end = end;
+    visit_(value_);
     return advance();
   }
 
   bool open(ConfigStep step) {
-    path_.push_back(std::move(step));
-    check_config_depth(path_, position());
+    value_.path.push_back(std::move(step));
+    check_config_depth(value_.path, position());
     return true;
   }
 
   bool close() {
-    path_.pop_back();
+    value_.path.pop_back();
     return advance();
   }
 
   bool advance() {
-    if (!path_.empty() && path_.back().is_item()) ++path_.back().index;
+    if (!value_.path.empty() && value_.path.back().is_item()) ++value_.path.back().index;
     return true;
   }
 
   std::string_view text_;
   std::istringstream stream_;
-  std::vector<ConfigStep> path_;
-  std::vector<ConfigValue> values_;
+  const std::function<void(const ConfigValue&)>& visit_;
+  ConfigValue value_;
 };
 
 }  // namespace
 
-std::vector<ConfigValue> read_json(std::string_view text) { return JsonFlattener(text).read(); }
+void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit) {
+  JsonFlattener(text, visit).read();
+}
+
+std::vector<ConfigValue> read_json(std::string_view text) {
+  std::vector<ConfigValue> values;
+  visit_json(text, [&](const ConfigValue& value) { values.push_back(value); });
+  return values;
+}
 
 }  // namespace offramp

@@ -83,14 +83,17 @@ std::string json_escaped(std::string_view text, std::string_view line_break) {
 Notebook::Notebook(std::string_view json) {
   std::set<int> code_cells;
   std::map<int, std::vector<ConfigValue>> sources;
-  for (ConfigValue& value : read_json(json)) {
+  bool is_python = true;
+  visit_json(json, [&](const ConfigValue& value) {
+    if (value.path.size() < 3 || value.path.size() > 4) return;
     const std::string key = value.dotted_key();
-    if (key == "metadata.kernelspec.language" && !lower(value.text).starts_with("python")) return;
-    if (key.starts_with("worksheets.")) throw ConfigError("a notebook older than format 4", 0);
-    if (!key.starts_with("cells.") || value.path.size() < 3) continue;
+    if (key == "metadata.kernelspec.language") is_python = lower(value.text).starts_with("python");
     if (key == "cells.cell_type" && value.text == "code") code_cells.insert(value.path[1].index);
-    if (key == "cells.source" && json[value.end] == '"') sources[value.path[1].index].push_back(std::move(value));
-  }
+    if (key == "cells.source" && json[value.end] == '"') sources[value.path[1].index].push_back(value);
+  });
+  if (!contains(json, "\"cells\"") || (sources.empty() && contains(json, "\"worksheets\"")))
+    throw ConfigError("not a notebook of format 4", 0);
+  if (!is_python) return;
   const Lines file_lines(json);
   for (const auto& [index, strings] : sources) {
     if (!code_cells.contains(index)) continue;

@@ -84,6 +84,7 @@ CASES = {
         model: {device: "«cuda→npu»:1", name: cuda, cuda: true, path: /opt/cuda}
         dist: {backend: '«nccl→hccl»'}
         engine: cuda  #! review
+        eval_device: ${oc.env:DEVICE,cuda}  #! review
         hydra:
           job:
             env_set:
@@ -130,16 +131,16 @@ CASES = {
     """,
     "ascend requirements-pinned.txt": """
         --extra-index-url https://example.invalid/whl/cu121  #! review
-        Torch==2.6.0«+cu121→»; python_version > "3.8"«→↵torch-npu==2.6.0.post5; python_version > "3.8"»
+        Torch==2.6.0«+cu121→»; python_version > "3.8"«→↵torch-npu==2.6.0.post5; python_version > "3.8"»  #! review
         torchvision==0.21.0«+cu121→»
     """,
     "ascend requirements-range.txt": """
-        torch«>=2,<2.5→==2.4.0↵torch-npu==2.4.0.post4»
+        torch«>=2,<2.5→==2.4.0↵torch-npu==2.4.0.post4»  #! review
         torchvision«<0.20→»
     """,
     "ascend requirements-old.txt": "torch==1.13.1  #! manual",
-    "ascend requirements-hashed.txt": "torch==2.6.0 --hash=sha256:00  #! manual",
-    "ascend requirements-mismatched.txt": "torch==2.6.0\ntorch_npu==2.1.0.post3  #! manual",
+    "ascend requirements-hashed.txt": "torch==2.15.0 --hash=sha256:00  #! manual",
+    "ascend requirements-mismatched.txt": "torch==2.15.0\ntorch_npu==2.1.0.post3  #! manual",
     "gaudi requirements.txt": "torch\ntorchvision",
     "gaudi requirements-old.txt": "torch==1.13.1  #! manual",
     "portable requirements.txt": "torch>=2  #! advice",
@@ -152,10 +153,10 @@ CASES = {
             "torch«>=2.1→==2.15.0»",  # the framework«→↵    "torch-npu==2.15.0.post1",»
             "numpy",
         ]
-        optional-dependencies = {fast = ["xformers"], old = ['torch==2.1.0'«→, 'torch-npu==2.1.0.post17'»]}  #! advice
+        optional-dependencies = {fast = ["xformers"], new = ['torch==2.15.0'«→, 'torch-npu==2.15.0.post1'»]}  #! advice
     """,
     "ascend poetry/pyproject.toml": '[tool.poetry.dependencies]\ntorch = "^2.1"  #! manual',
-    "ascend environment.yml": "dependencies:\n  - pytorch=2.1  #! manual\n  - pytorch-cuda=12.1  #! review",
+    "ascend environment.yml": "dependencies:\n  - pytorch=2.15  #! manual\n  - pytorch-cuda=12.1  #! review",
 }
 
 

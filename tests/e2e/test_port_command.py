@@ -110,6 +110,7 @@ def test_huawei_spelling(offramp, project, tmp_path):
         (["project", "-o", "project/out"], "inside the input"),
         (["project", "-o", "alias/out"], "inside the input"),
         (["project", "-o", "full/x.txt/out"], "Not a directory"),
+        (["project", "-o", "out", "-r", "full/x.txt"], "is a file"),
         (["project"], "-o DIR, --diff or --in-place"),
         (["project", "-o", "out", "--in-place"], "excludes"),
         (["project", "--in-place"], "--force"),

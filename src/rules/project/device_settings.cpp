@@ -52,7 +52,7 @@ void rewrite_device(FileCheck& file, std::string_view value) {
 void check_device(FileCheck& file, const Outline::Setting& setting) {
   const Target& target = file.target;
   const uint32_t offset = file.offset(setting.value);
-  const bool proven = setting.proven && is_device_key(setting.key);
+  const bool proven = setting.proven && is_device_key(setting.key) && names_device(setting.value, "cuda");
   if (target.vendor == Vendor::Portable) {
     // A portable script translates what argparse hands it.
     const bool may_work = !proven || setting.origin == Outline::Setting::Origin::Flag;
@@ -78,10 +78,12 @@ const FileRule kCheckDevices([](FileCheck& file) {
     }
   }
   for (const Outline::Setting& setting : settings) {
-    if (!names_device(setting.value, "cuda") || branched.contains(setting.key)) continue;
+    if (!contains(setting.value, "cuda") || branched.contains(setting.key)) continue;
     const bool chooses_a_file = setting.origin == Outline::Setting::Origin::Override &&
                                 file.project.config_groups.contains(fmt::format("{}/{}", setting.key, setting.value));
-    if (!chooses_a_file && (is_device_key(setting.key) || !is_label_key(setting.key))) check_device(file, setting);
+    const bool suspect =
+        is_device_key(setting.key) || (names_device(setting.value, "cuda") && !is_label_key(setting.key));
+    if (suspect && !chooses_a_file) check_device(file, setting);
   }
 });
 

@@ -46,11 +46,13 @@ Edit requirement_after(const FileCheck& file, const Requirement& torch, const st
   const char quote = torch.written_name.data()[-1];
   const std::string_view indent(line.data(), torch.written_name.data() - 1);
   const std::string_view closing = file.text.substr(file.offset(torch.rest) + torch.rest.size(), 1);
-  if (!trim(indent).empty()) return file.after(closing, fmt::format(", {0}{1}{0}", quote, added));
-  const bool has_comma = closing.data()[1] == ',';
-  return has_comma && trim(line.substr(closing.data() + 2 - line.data())).find_first_not_of('#') != 0
-             ? file.after(line, fmt::format("{0}{1}{2}{3}{2},", lines.newline(), indent, quote, added))
-             : file.after(closing, fmt::format(",{0}{1}{2}{3}{2}", lines.newline(), indent, quote, added));
+  const std::string_view tail = trim(line.substr(std::min<size_t>(closing.data() + 1 - line.data(), line.size())));
+  const bool has_comma = tail.starts_with(',');
+  const std::string_view rest = trim(tail.substr(has_comma ? 1 : 0));
+  if (!trim(indent).empty() || !(rest.empty() || rest.starts_with('#')))
+    return file.after(closing, fmt::format(", {0}{1}{0}", quote, added));
+  const std::string own_line = fmt::format("{0}{1}{2}{3}{2}", lines.newline(), indent, quote, added);
+  return has_comma ? file.after(line, own_line + ",") : file.after(closing, "," + own_line);
 }
 
 bool is_rewritable(const FileCheck& file, const Requirement& requirement) {
@@ -111,6 +113,12 @@ void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch
   const bool portable = file.target.vendor == Vendor::Portable;
   const uint32_t offset = file.offset(torch.written_name);
   const Row* release = fitting_release(file, vendor, torch.versions);
+  if (release != nullptr && release->key() != vendor.torch.text() && (!portable || vendor.vendor == Vendor::Ascend)) {
+    file.report(
+        kTorchRelease, Level::Review, offset,
+        fmt::format("This asks for torch {}, but the code was checked for {}", release->key(), vendor.torch.text()),
+        fmt::format("Pass --torch {}, or set it in [tool.offramp].", release->key()));
+  }
   const auto plugin = std::find_if(list.begin(), list.end(), [](const auto* r) { return r->name == "torch-npu"; });
   if (vendor.vendor == Vendor::Ascend && plugin != list.end()) {
     if (!portable) check_existing_pair(file, torch, **plugin);
