@@ -10,7 +10,9 @@ from pathlib import Path
 from harness import OFFRAMP, Figure, cost
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "shapes"
-PARSE_ALL = "import ast, pathlib, sys\nfor path in pathlib.Path(sys.argv[1]).rglob('*.py'): ast.parse(path.read_bytes())"
+PARSE_ALL = (
+    "import ast, pathlib, sys\nfor path in pathlib.Path(sys.argv[1]).rglob('*.py'): ast.parse(path.read_bytes())"
+)
 TARGET = ("--to", "ascend")
 
 
@@ -33,7 +35,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
     tenfold = cost(OFFRAMP, "scan", copies, *TARGET, "--jobs", "2", repeats=2)
     yield Figure("ten copies, memory : one", tenfold.peak_megabytes, scan.peak_megabytes, "MB", most_value=100)
-    yield Figure("ten copies, CPU time : ten times one", tenfold.cpu_seconds, 10 * scan.cpu_seconds, "s", most_ratio=1.2)
+    yield Figure(
+        "ten copies, CPU time : ten times one", tenfold.cpu_seconds, 10 * scan.cpu_seconds, "s", most_ratio=1.2
+    )
 
     port = cost(OFFRAMP, "port", tree, *TARGET, "--jobs", "2", "-o", out, before=clear)
     yield Figure("port timm : scan", port.wall_seconds, scan.wall_seconds, "s", most_ratio=1.5)

@@ -30,7 +30,7 @@ class TomlFlattener {
   // toml++ counts lines and characters from 1.
   [[nodiscard]] uint32_t offset(const toml::source_position& position) const {
     const int line = std::clamp(static_cast<int>(position.line), 1, lines_.count());
-return std::min<size_t>(lines_.start(line) + position.column - 1, text_.size());
+    return std::min<size_t>(lines_.start(line) + position.column - 1, text_.size());
   }
 
   [[nodiscard]] uint32_t quotes_at(uint32_t at) const {
@@ -59,8 +59,8 @@ return std::min<size_t>(lines_.start(line) + position.column - 1, text_.size());
       const uint32_t begin = offset(node.source().begin) + quotes;
       const uint32_t end = std::max(begin, offset(node.source().end) - quotes);
       const std::string written(text_.substr(begin, end - begin));
-const bool escaped = node.is_string() && written.find_first_of("\\\n") != std::string::npos;
-values_.push_back({path_, escaped ? node.as_string()->get() : written, begin, end});
+      const bool escaped = node.is_string() && written.find_first_of("\\\n") != std::string::npos;
+      values_.push_back({path_, escaped ? node.as_string()->get() : written, begin, end});
     }
   }
 
@@ -73,12 +73,14 @@ values_.push_back({path_, escaped ? node.as_string()->get() : written, begin, en
 }  // namespace
 
 std::vector<ConfigValue> read_toml(std::string_view text) {
-// toml++ limits the nesting of brackets but not of dotted keys, which it walks by recursion.
-constexpr std::ptrdiff_t kMostDotsInALine = 2000;
-for (const std::string_view line : split(text, '\n')) {
-const std::string_view key = line.substr(0, line.find(','));
-if (std::count(key.begin(), key.end(), '.') > kMostDotsInALine) throw ConfigError("nested too deep", line.data() - text.data());
+  // toml++ limits the nesting of brackets but not of dotted keys, which it walks by recursion.
+  constexpr std::ptrdiff_t kMostDotsInALine = 2000;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view key = line.substr(0, line.find(','));
+    if (std::count(key.begin(), key.end(), '.') > kMostDotsInALine)
+      throw ConfigError("nested too deep", line.data() - text.data());
+  }
+  return TomlFlattener(text).read();
 }
-return TomlFlattener(text).read(); }
 
 }  // namespace offramp
