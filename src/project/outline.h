@@ -53,7 +53,7 @@ struct Outline {
   struct Unread {
     std::string_view text;
     std::string what;
-    const char* place = nullptr;  // of a syntax error
+    std::optional<size_t> syntax_error;  // its offset in `text`
   };
 
   std::vector<Setting> settings;

@@ -112,8 +112,8 @@ void outline_config(std::string_view text, FileKind kind, std::string_view path,
         kind == FileKind::Json && !values.empty() && !values[0].path.empty() && values[0].path[0].is_item();
     if (!is_records) ConfigReader(text, path, outline).read(values);
   } catch (const ConfigError& error) {
-    outline.unread.push_back({text, std::string("This file is ") + error.what() + ". It",
-                              text.data() + std::min<size_t>(error.offset, text.size())});
+    outline.unread.push_back(
+        {text, std::string("This file is ") + error.what() + ". It", std::min<size_t>(error.offset, text.size())});
   }
 }
 

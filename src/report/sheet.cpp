@@ -24,9 +24,10 @@ void fill_worksheet(lxw_worksheet* worksheet, const Sheet& sheet, lxw_format* bo
   // A cell holds 32,767 characters, and printable() makes at most four of a byte.
   constexpr size_t kLongestCell = 8000;
   constexpr size_t kWidestColumn = 70;
-  std::vector<size_t> widths(sheet.rows.front().size());
+  const auto columns = static_cast<lxw_col_t>(sheet.rows.front().size());
+  std::vector<size_t> widths(columns);
   for (lxw_row_t row = 0; row < sheet.rows.size(); ++row) {
-    for (lxw_col_t column = 0; column < widths.size(); ++column) {
+    for (lxw_col_t column = 0; column < columns; ++column) {
       const Sheet::Cell& cell = sheet.rows[row].at(column);
       if (const auto* number = std::get_if<int64_t>(&cell)) {
         worksheet_write_number(worksheet, row, column, static_cast<double>(*number), nullptr);
@@ -37,11 +38,11 @@ void fill_worksheet(lxw_worksheet* worksheet, const Sheet& sheet, lxw_format* bo
       widths[column] = std::max(widths[column], std::min(text.size(), kWidestColumn));
     }
   }
-  for (lxw_col_t column = 0; column < widths.size(); ++column) {
+  for (lxw_col_t column = 0; column < columns; ++column) {
     worksheet_set_column(worksheet, column, column, static_cast<double>(widths[column] + 4), nullptr);
   }
   worksheet_freeze_panes(worksheet, 1, 0);
-  worksheet_autofilter(worksheet, 0, 0, sheet.rows.size() - 1, widths.size() - 1);
+  worksheet_autofilter(worksheet, 0, 0, sheet.rows.size() - 1, columns - 1);
 }
 
 }  // namespace

@@ -17,11 +17,10 @@ const FileRule kCheckUnreadText([](FileCheck& file) {
     const std::string text = lower(unread.text);
     const size_t mention = std::min({text.find("cuda"), text.find("nccl"), text.find("nvidia")});
     if (mention == std::string::npos) continue;
-    const std::string_view place =
-        unread.place != nullptr ? std::string_view(unread.place, 0) : unread.text.substr(mention);
+    const std::string_view place = unread.text.substr(unread.syntax_error.value_or(mention));
     file.report(kUnreadText, Level::Review, file.offset(place), unread.what + " mentions CUDA and was not checked",
-                unread.place != nullptr ? "Mend the syntax and run again, or port the file by hand."
-                                        : "Move it to a file of its own and run again, or port it by hand.");
+                unread.syntax_error ? "Mend the syntax and run again, or port the file by hand."
+                                    : "Move it to a file of its own and run again, or port it by hand.");
   }
 });
 
