@@ -78,7 +78,7 @@ const FileRule kCheckDevices([](FileCheck& file) {
     }
   }
   for (const Outline::Setting& setting : settings) {
-    if (!contains(setting.value, "cuda") || branched.contains(setting.key)) continue;
+    if (!contains(lower(setting.value), "cuda") || branched.contains(setting.key)) continue;
     const bool chooses_a_file = setting.origin == Outline::Setting::Origin::Override &&
                                 file.project.config_groups.contains(fmt::format("{}/{}", setting.key, setting.value));
     const bool suspect =
