@@ -1,5 +1,6 @@
 #include "report/sheet.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 #include <xlsxwriter.h>
@@ -45,6 +46,19 @@ void fill_worksheet(lxw_worksheet* worksheet, const Sheet& sheet, lxw_format* bo
   worksheet_autofilter(worksheet, 0, 0, sheet.rows.size() - 1, columns - 1);
 }
 
+// Returns 0 or an errno. The library prints its own account of a failure, which is kept off the terminal.
+int close_quietly(lxw_workbook* workbook) {
+  const int saved = dup(STDERR_FILENO);
+  const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  dup2(nowhere, STDERR_FILENO);
+  errno = EIO;
+  const int code = workbook_close(workbook) == LXW_NO_ERROR ? 0 : errno;
+  dup2(saved, STDERR_FILENO);
+  close(nowhere);
+  close(saved);
+  return code;
+}
+
 }  // namespace
 
 std::string format_csv(const Sheet& sheet) {
@@ -67,9 +81,9 @@ void write_xlsx(const std::vector<Sheet>& sheets, const std::filesystem::path& f
   lxw_format* bold = workbook_add_format(workbook);
   format_set_bold(bold);
   for (const Sheet& sheet : sheets) fill_worksheet(workbook_add_worksheet(workbook, sheet.name.c_str()), sheet, bold);
-  const lxw_error failure = workbook_close(workbook);
-  if (failure != LXW_NO_ERROR || std::rename(temporary.c_str(), file.c_str()) != 0) {
-    const int code = errno;
+  int code = close_quietly(workbook);
+  if (code == 0 && std::rename(temporary.c_str(), file.c_str()) != 0) code = errno;
+  if (code != 0) {
     unlink(temporary.c_str());
     fail_on_file("write", file, code);
   }

@@ -22,7 +22,10 @@ std::string masked_to_ascii(std::string_view text) {
 
 void check_config_depth(const std::vector<ConfigStep>& path, size_t offset) {
   constexpr size_t kDeepest = 100;
-  if (path.size() > kDeepest) throw ConfigError("nested more than 100 deep", offset);
+  constexpr size_t kLongestPath = 2000;
+  size_t length = 0;
+  for (const ConfigStep& step : path) length += step.key.size();
+  if (path.size() > kDeepest || length > kLongestPath) throw ConfigError("nested too deep", offset);
 }
 
 }  // namespace offramp

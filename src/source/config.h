@@ -34,7 +34,7 @@ struct ConfigError : std::runtime_error {
   uint32_t offset;
 };
 
-// Throws ConfigError if `path` is nested deeper than any real file.
+// Throws ConfigError if `path` is deeper or longer than any real file needs.
 void check_config_depth(const std::vector<ConfigStep>& path, size_t offset);
 
 // `text` without its BOM, and with a letter for each byte beyond ASCII. A parser that counts characters then gives byte

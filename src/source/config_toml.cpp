@@ -7,7 +7,6 @@
 
 #include "source/config.h"
 #include "source/lines.h"
-#include "util/text.h"
 
 namespace offramp {
 namespace {
@@ -74,11 +73,10 @@ class TomlFlattener {
 
 std::vector<ConfigValue> read_toml(std::string_view text) {
   // toml++ limits the nesting of brackets but not of dotted keys, which it walks by recursion.
-  constexpr std::ptrdiff_t kMostDotsInALine = 2000;
-  for (const std::string_view line : split(text, '\n')) {
-    const std::string_view key = line.substr(0, line.find(','));
-    if (std::count(key.begin(), key.end(), '.') > kMostDotsInALine)
-      throw ConfigError("nested too deep", line.data() - text.data());
+  constexpr size_t kMostDotsInARow = 2000;
+  for (size_t at = 0, dots = 0; at < text.size(); ++at) {
+    dots = text[at] == '\n' || text[at] == ',' ? 0 : dots + (text[at] == '.' ? 1 : 0);
+    if (dots > kMostDotsInARow) throw ConfigError("nested too deep", at);
   }
   return TomlFlattener(text).read();
 }

@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace offramp {
+namespace {
+
+int count_characters(std::string_view text) {
+  return static_cast<int>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+}
+
+}  // namespace
 
 Lines::Lines(std::string_view text) : text_(text) {
   starts_.push_back(text.starts_with(kBom) ? kBom.size() : 0);
@@ -18,8 +25,17 @@ int Lines::line(uint32_t offset) const {
 
 int Lines::column(uint32_t offset) const {
   const uint32_t from = std::min(start(line(offset)), offset);
-  const std::string_view before = text_.substr(from, offset - from);
-  return 1 + static_cast<int>(std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+  if (offset - from < kBlock) return 1 + count_characters(text_.substr(from, offset - from));
+  return 1 + characters_before(offset) - characters_before(from);
+}
+
+int Lines::characters_before(uint32_t offset) const {
+  while (characters_before_block_.size() <= offset / kBlock) {
+    const size_t begin = (characters_before_block_.size() - 1) * kBlock;
+    characters_before_block_.push_back(characters_before_block_.back() + count_characters(text_.substr(begin, kBlock)));
+  }
+  return characters_before_block_[offset / kBlock] +
+         count_characters(text_.substr(offset - offset % kBlock, offset % kBlock));
 }
 
 std::string_view Lines::text(int line) const {

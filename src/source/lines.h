@@ -32,8 +32,13 @@ class Lines {
   [[nodiscard]] std::string_view newline() const;
 
  private:
+  static constexpr uint32_t kBlock = 1024;
+  [[nodiscard]] int characters_before(uint32_t offset) const;
+
   std::string_view text_;
   std::vector<uint32_t> starts_;
+  // Filled when a long line needs it, so that many findings on one line do not each count from its start.
+  mutable std::vector<int> characters_before_block_ = {0};
 };
 
 }  // namespace offramp
