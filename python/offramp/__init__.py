@@ -1,0 +1,1 @@
+"""The parts of offramp that live inside the training process."""

@@ -1,0 +1,15 @@
+// Operators that the chips have and the CPU lacks, written with ordinary tensor maths on CPU tensors.
+#pragma once
+
+#include <ATen/core/stack.h>
+
+#include <string_view>
+
+namespace offramp::device {
+
+using Reference = void (*)(torch::jit::Stack&);
+
+// Null if there is none for "aten::name".
+Reference find_reference(std::string_view name);
+
+}  // namespace offramp::device

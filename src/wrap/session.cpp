@@ -1,0 +1,75 @@
+#include "wrap/session.h"
+
+#include <fmt/core.h>
+#include <sys/statvfs.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "util/embedded.h"
+#include "util/error.h"
+#include "util/files.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+constexpr std::string_view kPathKeeper = "keep_python_path.so";
+
+void extend_variable(const char* name, const std::string& entry, bool in_front) {
+  const char* old = std::getenv(name);
+  std::string value = entry;
+  if (old != nullptr && *old != '\0') value = in_front ? entry + ":" + old : old + (":" + entry);
+  setenv(name, value.c_str(), 1);
+}
+
+bool can_preload_from(const std::filesystem::path& folder) {
+  struct statvfs mount {};
+  return statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0 && !contains(folder.native(), " ");
+}
+
+}  // namespace
+
+Session::Session(std::string_view hook, std::map<std::string, std::string> settings) {
+  std::string name = std::filesystem::canonical(std::filesystem::temp_directory_path()) / kSessionPrefix;
+  name += "XXXXXX";
+  if (contains(name, ":")) throw Error("TMPDIR cannot go on PYTHONPATH, as it holds a colon");
+  if (mkdtemp(name.data()) == nullptr) throw Error(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
+  folder_ = name;
+  settings["hook"] = hook;
+  settings["offramp"] = std::filesystem::read_symlink("/proc/self/exe");
+  try {
+    fill(settings);
+  } catch (const Error&) {
+    std::filesystem::remove_all(folder_);
+    throw;
+  }
+  extend_variable("OFFRAMP_SESSIONS", folder_, false);
+  extend_variable("PYTHONPATH", folder_, true);
+  if (can_preload_from(folder_)) extend_variable("LD_PRELOAD", folder_ / kPathKeeper, false);
+}
+
+Session::~Session() {
+  std::error_code ignored;
+  if (!kept_) std::filesystem::remove_all(folder_, ignored);
+}
+
+void Session::fill(const std::map<std::string, std::string>& settings) const {
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (file.path.starts_with("python/")) write(file.path.substr(file.path.find('/') + 1), file.contents);
+    // A folder called `data` here would be importable, and could hide the user's package of that name.
+    if (file.path.starts_with("data/")) write("offramp" / std::filesystem::path(file.path), file.contents);
+    if (file.path == kPathKeeper) write(file.path, file.contents);
+  }
+  std::string fields;
+  for (const auto& [key, value] : settings) fields += key + '\0' + value + '\0';
+  write("offramp-settings", fields);
+  make_folder(folder_ / "offramp-events");
+}
+
+void Session::write(const std::filesystem::path& name, std::string_view contents) const {
+  make_folder((folder_ / name).parent_path());
+  write_file(folder_ / name, contents);
+}
+
+}  // namespace offramp
