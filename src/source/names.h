@@ -28,6 +28,8 @@ class Names {
   [[nodiscard]] Node definition(Node node) const;
 
   [[nodiscard]] const Scopes& scopes() const { return scopes_; }
+  // Makes a string last as long as this object.
+  std::string_view keep(std::string text) { return texts_.emplace_back(std::move(text)); }
 
  private:
   std::string_view compute(Node node);
@@ -36,7 +38,6 @@ class Names {
   std::string_view resolve_unbound(std::string_view name);
   std::string_view agreed_meaning(const std::vector<const Binding*>& bindings);
   std::string_view member(std::string_view owner, std::string_view name);
-  std::string_view keep(std::string text) { return texts_.emplace_back(std::move(text)); }
 
   Scopes scopes_;
   Exports exports_;

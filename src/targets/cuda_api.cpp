@@ -13,7 +13,12 @@ const std::array<const Table*, 3>& cuda_api_tables() {
 }
 
 bool condition_holds(const Target& target, std::string_view condition, const UseTest& holds) {
-  if (condition.starts_with(">=")) return target.torch >= TorchVersion::parse(condition.substr(2));
+  if (condition.starts_with(">=")) {
+    const auto vendors = target.vendors();
+    const TorchVersion oldest = TorchVersion::parse(condition.substr(2));
+    return std::all_of(vendors.begin(), vendors.end(), [&](const Target* vendor) { return vendor->torch >= oldest; });
+  }
+  if (condition.starts_with("!=")) return target.torch != TorchVersion::parse(condition.substr(2));
   if (condition.starts_with('<')) return target.torch < TorchVersion::parse(condition.substr(1));
   if (condition == "lazy") return target.mode == Mode::Lazy;
   return condition == target.name() || holds(condition);
@@ -33,6 +38,7 @@ const Row* first_that_holds(const Table& rows, std::string_view key, const Targe
 }  // namespace
 
 const Row* find_cuda_api(const Target& target, std::string_view api, const UseTest& holds) {
+  if (target.vendor == Vendor::Portable) return first_that_holds(target.data("cuda-api"), api, target, holds);
   const auto& [ascend, gaudi, common] = cuda_api_tables();
   const Row* row = first_that_holds(target.vendor == Vendor::Ascend ? *ascend : *gaudi, api, target, holds);
   return row != nullptr ? row : first_that_holds(*common, api, target, holds);

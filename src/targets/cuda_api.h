@@ -10,7 +10,7 @@ namespace offramp {
 // Says whether a condition of the `when` column holds at the place of use. Versions, chips and modes never get here.
 using UseTest = std::function<bool(std::string_view condition)>;
 
-// The first row for `api` whose conditions hold, or null. `target` is of one vendor.
+// The first row for `api` whose conditions hold, or null. For portable, that is a row of PyTorch's neutral names.
 const Row* find_cuda_api(const Target& target, std::string_view api, const UseTest& holds);
 
 // Whether any table has a row for `api`. Quick, for use on every name.

@@ -79,6 +79,8 @@ class Context {
   // names under "<support>".
   std::string_view api(Node node) { return usual_name(names_.resolve(node)); }
   std::string_view usual_name(std::string_view name);
+  // Makes a string last as long as the file's check.
+  std::string_view keep(std::string text) { return names_.keep(std::move(text)); }
   std::string_view called(Node call) { return call.is(Kind::Call) ? api(callee(call)) : std::string_view(); }
   // Whether a resolved name belongs to the project.
   [[nodiscard]] bool is_own(std::string_view name) const;

@@ -130,6 +130,12 @@ void Fix::insert_after(Node statement, std::string_view text) {
   edits_.push_back(lines_after(context_.recorder().lines(), statement, text, order_around(statement)));
 }
 
+void Fix::insert_first(Node statement, std::string_view text) {
+  const Lines& lines = context_.recorder().lines();
+  edits_.push_back(statement ? lines_after(lines, statement, text, -1)
+                             : lines_before(lines, first_statement(context_.root()), text, -1));
+}
+
 void Fix::remove_statement(Node statement) {
   const Lines& lines = context_.recorder().lines();
   const auto& removed = context_.needs().removed_statements;

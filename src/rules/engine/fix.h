@@ -24,6 +24,8 @@ class Fix {
   // `text` may have several lines, without indentation.
   void insert_before(Node statement, std::string_view text);
   void insert_after(Node statement, std::string_view text);
+  // Ahead of any added import: after `statement`, or without one at the top of the file.
+  void insert_first(Node statement, std::string_view text);
   void remove_statement(Node statement);
 
   // How to write these at the place of the fix. Each is imported if it has to be.

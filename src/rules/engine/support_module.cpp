@@ -24,30 +24,41 @@ std::string support_sources() {
   return text;
 }
 
-// For `if ACCELERATOR == "npu":`, or `!=`, whether it holds on `device`.
-std::optional<bool> settled_test(Node statement, std::string_view device) {
-  const Node test = statement.first();
-  if (!statement.is(Kind::If) || !test.is(Kind::Comparison) || test.first().text() != "ACCELERATOR") return {};
+// For `ACCELERATOR == "npu"`, or `!=`, whether it holds on `device`.
+std::optional<bool> settled_test(Node test, std::string_view device) {
+  if (!test.is(Kind::Comparison) || test.first().text() != "ACCELERATOR" || !plain_string(test.last())) return {};
   return (plain_string(test.last()) == device) == (operator_of(test) == "==");
 }
 
-// Leaves only the code that runs on `device`. A branch on ACCELERATOR has no `else`.
-std::string prune(std::string text, std::string_view device) {
+// The edit that settles one branch, or the first half of an `and`.
+std::optional<Edit> settle_branch(Node node, std::string_view device, const Lines& lines) {
+  if (!node.is(Kind::If, Kind::Conditional, Kind::Boolean)) return {};
+  const Node test = node.is(Kind::Conditional) ? node.child(1) : node.first();
+  const auto holds = settled_test(test, device);
+  if (!holds) return {};
+  if (!node.is(Kind::If)) {
+    const Node kept = *holds == node.is(Kind::Conditional) ? node.first() : node.last();
+    return Edit{node.begin(), node.end(), std::string(kept.text())};
+  }
+  const auto last_line = [&](Node block) { return lines.line(block.last().end()); };
+  const Node body = node[Field::Consequence];
+  std::string kept;
+  for (int line = lines.line(node.begin()) + 1; *holds && line <= last_line(body); ++line) {
+    kept.append(lines.text(line).substr(std::min<size_t>(4, lines.text(line).size()))).append("\n");
+  }
+  const bool leaves = *holds && body.last().is(Kind::Return);
+  if (leaves && body.last().text() == "return") kept.erase(kept.rfind('\n', kept.size() - 2) + 1);
+  return Edit{lines.start(lines.line(node.begin())), lines.past(last_line(leaves ? node.parent() : body)), kept};
+}
+
+// Leaves only the code that runs on `device`.
+std::string prune(const std::string& text, std::string_view device) {
   const Tree tree(text);
   const Lines lines(text);
-  const auto line_start = [&](Node node) { return lines.start(lines.line(node.begin())); };
-  const auto line_past = [&](Node node) { return lines.past(lines.line(Node(tree, node.past() - 1).end())); };
   std::vector<Edit> edits;
   for (const Node node : tree.root().walk()) {
-    const auto holds = settled_test(node, device);
-    if (!holds || (!edits.empty() && node.begin() < edits.back().end)) continue;
-    const Node body = node[Field::Consequence];
-    std::string kept;
-    for (int line = lines.line(node.begin()) + 1; *holds && lines.start(line) < line_past(body); ++line) {
-      kept.append(lines.text(line).substr(std::min<size_t>(4, lines.text(line).size()))).append("\n");
-    }
-    const bool leaves = *holds && body.last().is(Kind::Return, Kind::Raise);
-    edits.push_back({line_start(node), line_past(leaves ? node.parent() : node), kept});
+    if (!edits.empty() && node.begin() < edits.back().end) continue;
+    if (auto edit = settle_branch(node, device, lines)) edits.push_back(std::move(*edit));
   }
   return edits.empty() ? text : prune(apply_edits(text, edits), device);
 }

@@ -41,6 +41,7 @@ Bits kind_of_result(std::string_view name) {
            : kind == "scaler"  ? kScaler
                                : kModule;
   }
+  if (one_of(name, {"<support>.device", "<support>.card"})) return kDevice;
   const std::string_view leaf = leaf_of(name);
   if (is_capitalised(leaf) && one_of(owner_of(name), {"torch.optim", "apex.optimizers"})) return kOptimizer;
   if (is_capitalised(leaf) && is_under(name, "torch.nn") && leaf != "Parameter") return kModule;
@@ -104,6 +105,7 @@ bool describe_attribute(Context& context, Node attribute, Origins& origins) {
     return contains(lower(object.text()), "dev");
   }
   if (name == "index" && last_name(object).ends_with("device")) origins.bits |= kInt;
+  if (one_of(name, {"DEVICE", "ACCELERATOR"}) && is_under(context.api(attribute), "<support>")) origins.bits |= kDevice;
   if (name == "NCCL") origins.bits |= kBackend;
   if (name.ends_with("Tensor") && is_tensor_type(context.api(attribute))) origins.bits |= kTensorType;
   return false;
@@ -155,7 +157,8 @@ const Survey kForwardSurvey({Kind::Function}, survey_function);
 
 }  // namespace
 
-const FlowLaws kValueLaws = {kLastForward | (kLastForward - 1), kToDevice | kToBackend | kToForeign, derive_bits};
+const FlowLaws kValueLaws = {kLastForward | (kLastForward - 1), kToDevice | kToBackend | kToForeign | kToPlace,
+                             derive_bits};
 
 bool names_cuda(Node string) {
   if (!string.is(Kind::String) || string.parent().is(Kind::Concatenated)) return false;
@@ -174,12 +177,21 @@ bool names_nccl(Node string) {
   return body && body->size() == 4 && lower(*body) == "nccl" && !string.parent().is(Kind::Concatenated);
 }
 
+bool joins_type_and_index(Node string) {
+  const std::string_view body = string_body(string);
+  const Node kind = string.first();
+  if (!kind) return one_of(body, {"{}:{}", "{0}:{1}", "%s:%d", "%s:%s"});
+  if (!body.starts_with(kind.text()) || body.substr(kind.text().size(), 1) != ":") return false;
+  const std::string_view index = body.substr(kind.text().size() + 1);
+  return kind.next() ? kind.next().text() == index : is_digits(index);
+}
+
 bool describe_value(Context& context, Node node, Origins& origins) {
   switch (node.kind()) {
     case Kind::String: {
       const bool cuda = names_cuda(node);
-      // An f-string that starts with a value may be f"{device.type}:{index}".
-      if (!cuda && !names_nccl(node) && !(node.first() && string_body(node).starts_with('{'))) {
+      if (!cuda && !names_nccl(node) && !joins_type_and_index(node)) {
+        if (one_of(string_body(node).substr(0, 4), {"npu", "hpu", "npu:", "hpu:"})) origins.bits |= kDevice;
         if (is_tensor_type(string_body(node))) origins.bits |= kTensorType;
         return false;
       }

@@ -27,6 +27,8 @@ inline constexpr Bits kLastForward = free_bit(18);
 inline constexpr Bits kToDevice = free_bit(19);
 inline constexpr Bits kToBackend = free_bit(20);
 inline constexpr Bits kToForeign = free_bit(21);  // in a path, a command, or a library that does not run on torch
+inline constexpr Bits kToPlace =
+    free_bit(22);  // something is put there; other devices are only compared or asked about
 
 // What a slot is. These do not spread.
 inline constexpr Bits kMeeting = free_bit(23);      // the two sides of a comparison
@@ -59,6 +61,8 @@ std::optional<Takes> taken_as(Context& context, Node value);
 // "cuda", "cuda:1", "cuda:" or a template for one; and "nccl" in any case.
 bool names_cuda(Node string);
 bool names_nccl(Node string);
+// f"{kind}:{index}", "{}:{}" or "%s:%d".
+bool joins_type_and_index(Node string);
 // Whether a call leaves torch's world, so that what it is given is no torch device.
 bool is_foreign_call(Context& context, Node call);
 // The attribute that an argparse or click option is stored in; empty for any other call.

@@ -79,7 +79,12 @@ void survey_comparison(Context& context, Node comparison) {
   if (equality && speaks_of_devices(comparison)) meet(context, comparison, {comparison.first(), comparison.last()});
 }
 
-void survey_pattern(Context& context, Node string) {
+void survey_string(Context& context, Node string) {
+  if (joins_type_and_index(string)) {
+    const Node formatted =
+        string.parent().is(Kind::Binary) ? unwrap(string.next()).first() : argument(call_of(string.parent()), 0);
+    context.values().flow(string.first() ? string.first().first() : formatted, context.values().slot(string));
+  }
   if (!names_cuda(string) && !names_nccl(string)) return;
   if (const Node pattern = string.enclosing(Kind::CasePattern)) {
     meet(context, pattern, {string, pattern.enclosing(Kind::Match)[Field::Subject]});
@@ -108,15 +113,17 @@ void survey_call(Context& context, Node call) {
   const std::string_view name = context.called(call);
   const std::string_view method = callee_name(call);
   for (const auto& [value, takes] : device_arguments(context, call)) {
-    values.seed(value, takes == Takes::Backend ? kToBackend : kToDevice);
-    if (unwrap(value).is(Kind::Lambda)) values.seed(unwrap(value).last(), kToDevice);
+    const bool places = takes == Takes::Device || takes == Takes::Location;
+    const bool compared = with_parentheses(call).parent().is(Kind::Comparison);
+    values.seed(value, (takes == Takes::Backend ? kToBackend : kToDevice) | (places && !compared ? kToPlace : 0));
   }
   if (is_foreign_call(context, call)) {
     for (const Node given : arguments(call)) values.seed(given.is(Kind::Keyword) ? given.last() : given, kToForeign);
   }
   if (const std::string destination = option_destination(call); !destination.empty())
     survey_option(context, call, destination);
-  if (method == "startswith" && speaks_of_devices(call)) meet(context, call, {receiver(call), argument(call, 0)});
+  if (one_of(method, {"startswith", "removeprefix", "replace", "split", "find"}) && speaks_of_devices(call))
+    meet(context, call, {receiver(call), argument(call, 0)});
   if (one_of(method, {"assertEqual", "assertNotEqual", "assertIn"}) && speaks_of_devices(call)) {
     meet(context, call, {argument(call, 0), argument(call, 1)});
   }
@@ -131,7 +138,7 @@ void survey_call(Context& context, Node call) {
 
 const Survey kNameSurvey({Kind::Identifier}, survey_name);
 const Survey kComparisonSurvey({Kind::Comparison}, survey_comparison);
-const Survey kPatternSurvey({Kind::String}, survey_pattern);
+const Survey kStringSurvey({Kind::String}, survey_string);
 const Survey kCallSurvey({Kind::Call}, survey_call);
 
 }  // namespace

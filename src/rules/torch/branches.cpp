@@ -1,0 +1,231 @@
+#include "rules/torch/branches.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rules/engine/imports.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+const Rule kOwnBranchRule({
+    .id = "own-branch",
+    .title = "CUDA code stands beside a branch for the target",
+    .reason = "Code that already chooses between CUDA and the target knows better than a rewriter. Its CUDA branch is "
+              "never taken on the target, so it is left as it is.",
+    .example = "import torch\n\nif torch.cuda.is_available():\n    device = \"cuda\"\nelif torch.npu.is_available():\n"
+               "    device = \"npu\"\nelif torch.hpu.is_available():\n    device = \"hpu\"\n",
+    .source = "offramp",
+});
+
+bool gives_up(Node handler) {
+  return static_cast<bool>(handler.last().children().find([](Node statement) {
+    return statement.is(Kind::Raise) || one_of(callee_name(statement.first()), {"exit", "quit", "_exit"});
+  }));
+}
+
+bool survives_import_error(Node attempt) {
+  const Node handler = attempt.children().find([](Node clause) {
+    if (!clause.is(Kind::Except)) return false;
+    return clause.first().is(Kind::Block) || clause.first().walk().find([](Node name) {
+      return one_of(last_name(name), {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"});
+    });
+  });
+  return handler && !gives_up(handler);
+}
+
+bool asks_whether_present(Node test) {
+  const std::string text = lower(test.text());
+  if (text.starts_with("not ") || contains(text, "torch.cuda.")) return false;
+  return contains(text, "avail") || contains(text, "find_spec") || contains(text, "installed") || has_word(text, "has");
+}
+
+bool names_vendor(const Target& vendor, std::string_view text) {
+  return has_word(text, vendor.device()) || has_word(text, vendor.name());
+}
+
+bool names_target(Context& context, std::string_view text) {
+  const auto vendors = context.target().vendors();
+  return std::any_of(vendors.begin(), vendors.end(), [&](const Target* vendor) { return names_vendor(*vendor, text); });
+}
+
+bool names_gpu(std::string_view text) { return has_word(text, "cuda") || has_word(text, "nccl"); }
+
+// Whether `test` is false unless one of its parts, for which `names` holds, is true.
+template <class Names>
+bool requires_part(Node test, const Names& names) {
+  test = unwrap(test);
+  if (test.is(Kind::Boolean)) {
+    const bool first = requires_part(test.first(), names);
+    const bool second = requires_part(test.last(), names);
+    return operator_of(test) == "and" ? first || second : first && second;
+  }
+  if (test.is(Kind::Not) || (test.is(Kind::Comparison) && !one_of(operator_of(test), {"==", "in", ">", ">="})))
+    return false;
+  return names(test.text());
+}
+
+bool tests_for_cuda(Context& context, Node test) {
+  return requires_part(test, [&](std::string_view text) { return names_gpu(text) && !names_target(context, text); });
+}
+
+bool tests_for_target(Context& context, Node test) {
+  test = unwrap(test);
+  if (test.is(Kind::Boolean) && operator_of(test) == "or")
+    return tests_for_target(context, test.first()) || tests_for_target(context, test.last());
+  return requires_part(test, [&](std::string_view text) {
+    return (names_target(context, text) || has_word(text, "hccl")) && !names_gpu(text);
+  });
+}
+
+// Whether the test asks about the machine alone, and so is true on the target whatever the data.
+bool holds_on_target(Context& context, Node test) {
+  test = unwrap(test);
+  if (test.is(Kind::Boolean)) return holds_on_target(context, test.first()) && holds_on_target(context, test.last());
+  const bool about_a_value =
+      test.is(Kind::Comparison) || (test.is(Kind::Attribute) && last_name(test).starts_with("is_"));
+  return !about_a_value && !context.targets(Vendor::Portable) && tests_for_target(context, test);
+}
+
+// Whether two bodies do the same job, each for its own device.
+bool are_twins(Node cuda, Node other) {
+  const Node first = cuda.is(Kind::Block) ? cuda.first() : cuda;
+  const Node second = other.is(Kind::Block) ? other.first() : other;
+  const auto neutral = [](Node node) {
+    return replace_all(replace_all(replace_all(replace_all(node.text(), "npu", "cuda"), "hpu", "cuda"), "hccl", "nccl"),
+                       "torch_cuda.", "torch.");
+  };
+  if (neutral(first) == neutral(second)) return true;
+  if (first.is(Kind::Return)) return second.is(Kind::Return);
+  return first.first().is(Kind::Assignment) && second.first().is(Kind::Assignment) &&
+         first.first().first().text() == second.first().first().text();
+}
+
+struct Branch {
+  Node test;  // missing for `else`
+  Node body;
+};
+
+std::vector<Branch> branches_of(Node choice) {
+  std::vector<Branch> branches;
+  if (choice.is(Kind::Match)) {
+    for (const Node option : choice[Field::Body].children()) branches.push_back({option.first(), option.last()});
+  } else if (choice.is(Kind::If)) {
+    branches.push_back({choice.first(), choice[Field::Consequence]});
+    for (const Node clause : choice.children()) {
+      if (clause.field() == Field::Alternative) branches.push_back({clause[Field::Condition], clause.last()});
+    }
+  } else {
+    for (; choice.is(Kind::Conditional); choice = unwrap(choice.last()))
+      branches.push_back({choice.child(1), choice.first()});
+    branches.push_back({choice.missing(), choice});
+  }
+  return branches;
+}
+
+void keep_branch(Context& context, const Branch& branch, Node around) {
+  if (context.is_exempt(branch.body) || (!names_gpu(branch.test.text()) && !names_gpu(branch.body.text()))) return;
+  if (branch.test) context.exempt(branch.test);
+  context.exempt(branch.body);
+  const Node at = branch.test ? branch.test : branch.body;
+  for (const Target* vendor : context.target().vendors()) {
+    if (names_vendor(*vendor, around.text()) || has_word(around.text(), "hccl")) continue;
+    return context.report(kOwnBranchRule, Level::Review, at,
+                          fmt::format("this code picks a branch per device, and has none for {}", vendor->title()),
+                          fmt::format("Add one for \"{}\" beside the others.", vendor->device()));
+  }
+  context.report(kOwnBranchRule, Level::Advice, at,
+                 "this CUDA branch is kept, because the target has a branch of its own", "Nothing to do.");
+}
+
+// A run of `if` statements can be a choice too.
+bool has_twin_nearby(Context& context, Node statement) {
+  constexpr int kReach = 12;
+  for (const bool forward : {true, false}) {
+    Node other = statement;
+    for (int step = 0; step < kReach && (other = forward ? other.next() : other.previous()).is(Kind::If); ++step) {
+      for (const Branch& branch : branches_of(other)) {
+        if (tests_for_target(context, branch.test) && are_twins(statement[Field::Consequence], branch.body))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool file_names_target(Context& context) {
+  return context.once([&] { return names_target(context, context.root().text()) || context.mentions("hccl"); });
+}
+
+void check_choice(Context& context, Node choice) {
+  if (!file_names_target(context)) return;
+  if (choice.is(Kind::Conditional) && with_parentheses(choice).parent().is(Kind::Conditional) &&
+      !with_parentheses(choice).next())
+    return;
+  const std::vector<Branch> branches = branches_of(choice);
+  const auto own = std::find_if(branches.begin(), branches.end(),
+                                [&](const Branch& branch) { return tests_for_target(context, branch.test); });
+  if (own == branches.end()) {
+    if (choice.is(Kind::If) && tests_for_cuda(context, choice.first()) && has_twin_nearby(context, choice)) {
+      keep_branch(context, branches.front(), choice.parent());
+    }
+    return;
+  }
+  for (auto branch = branches.begin(); branch != branches.end(); ++branch) {
+    const bool later =
+        branch > own && (holds_on_target(context, own->test) || (!branch->test && are_twins(branch->body, own->body)));
+    if (later || tests_for_cuda(context, branch->test)) keep_branch(context, *branch, choice);
+  }
+}
+
+// `cuda or npu`, and `not cuda and not npu`.
+void check_alternatives(Context& context, Node chain) {
+  if (!file_names_target(context) ||
+      (chain.parent().is(Kind::Boolean) && operator_of(chain.parent()) == operator_of(chain)))
+    return;
+  const std::string_view operation = operator_of(chain);
+  std::vector<Node> tests;
+  const auto add = [&](Node operand) {
+    if (operation == "or" || unwrap(operand).is(Kind::Not))
+      tests.push_back(operation == "or" ? operand : unwrap(operand).first());
+  };
+  Node rest = chain;
+  for (; rest.is(Kind::Boolean) && operator_of(rest) == operation; rest = rest.first()) add(rest.last());
+  add(rest);
+  if (std::none_of(tests.begin(), tests.end(), [&](Node test) { return tests_for_target(context, test); })) return;
+  for (const Node test : tests) {
+    if (tests_for_cuda(context, test)) keep_branch(context, {test.missing(), test}, chain);
+  }
+}
+
+const Check kChoiceCheck({Kind::If, Kind::Conditional, Kind::Match}, check_choice);
+const Check kAlternativesCheck({Kind::Boolean}, check_alternatives);
+
+}  // namespace
+
+bool is_optional_import(Node statement) {
+  if (under_type_checking(statement)) return true;
+  for (Node block = statement.parent(); block.is(Kind::Block); block = statement_of(block.parent()).parent()) {
+    const Node holder = block.parent();
+    if (holder.is(Kind::Function)) break;
+    if (holder.is(Kind::Try) && survives_import_error(holder)) return true;
+    if (holder.is(Kind::With) && contains(holder.first().text(), "suppress(")) return true;
+    if (holder.is(Kind::If, Kind::Elif) && asks_whether_present(holder.first())) return true;
+  }
+  return false;
+}
+
+bool lists_target(Context& context, Node collection) {
+  if (!collection.is(Kind::List, Kind::Tuple, Kind::Set, Kind::Dict)) return false;
+  const auto vendors = context.target().vendors();
+  return std::all_of(vendors.begin(), vendors.end(), [&](const Target* vendor) {
+    return static_cast<bool>(collection.children().find([&](Node item) {
+      const auto text = plain_string(item.is(Kind::Pair) ? item.first() : item);
+      return text == vendor->device() || text == vendor->backend();
+    }));
+  });
+}
+
+}  // namespace offramp

@@ -1,0 +1,15 @@
+// Code that the target never runs, or can do without.
+#pragma once
+
+#include "rules/engine/context.h"
+
+namespace offramp {
+
+// Whether the code goes on if this import statement fails or is skipped: it lies in a `try` that catches ImportError
+// and does not give up, or behind a test of whether the library is there.
+bool is_optional_import(Node statement);
+
+// Whether a list, tuple, set or dictionary names the target's device or backend already.
+bool lists_target(Context& context, Node collection);
+
+}  // namespace offramp

@@ -1,0 +1,40 @@
+#include <fmt/core.h>
+
+#include "rules/engine/fix.h"
+
+namespace offramp {
+namespace {
+
+const Rule kDataParallelRule({
+    .id = "data-parallel",
+    .title = "nn.DataParallel spreads one process over several cards",
+    .reason =
+        "Neither vendor supports that. The port keeps the wrapper, with its `.module`, its checkpoint keys and its "
+        "moving of inputs, on one card.",
+    .example = "import torch\n\nmodel = torch.nn.DataParallel(torch.nn.Linear(2, 2))\n",
+    .source = "torch-npu,gaudi-bridge",
+});
+
+constexpr const char* kMoreCards =
+    "To use more cards, port with `--distributed`, which converts it to DistributedDataParallel.";
+
+void check_data_parallel(Context& context, Node node) {
+  if (context.api(node) != "torch.nn.DataParallel") return;
+  if (node.parent().field() == Field::Superclasses) {
+    return context.report(kDataParallelRule, Level::Manual, node,
+                          fmt::format("a subclass of nn.DataParallel does not work on {}", context.target().title()),
+                          "Derive it from DistributedDataParallel, or use the module by itself on one card.");
+  }
+  if (!call_of(node)) return;
+  Fix fix(context, node);
+  fix.replace(node, fix.support("data_parallel"));
+  fix.commit(kDataParallelRule, "nn.DataParallel would claim every card");
+  context.report(kDataParallelRule, Level::Review, node,
+                 "the whole batch now runs on one card, so it needs more memory and BatchNorm sees all of it",
+                 kMoreCards);
+}
+
+const Check kDataParallelCheck({Kind::Attribute, Kind::Identifier}, check_data_parallel);
+
+}  // namespace
+}  // namespace offramp
