@@ -51,6 +51,7 @@ void IgnoreList::add(std::string_view lines, const std::string& folder) {
 }
 
 bool IgnoreList::ignores(std::string_view path, bool is_folder) const {
+  if (patterns_.empty()) return false;
   const auto parts = split(path, '/');
   const std::vector<std::string> names(parts.begin(), parts.end());
   for (auto pattern = patterns_.rbegin(); pattern != patterns_.rend(); ++pattern) {

@@ -25,9 +25,7 @@ JobPlan plan_job(const ProjectJob& job) {
   Settings settings = Settings::find(job.input);
   TargetChoice choice = settings.under(job.target);
   if (choice.to.empty() && job.huawei_spelling) choice.to = "ascend";
-  for (const std::string& pattern : job.exclude) {
-    settings.exclusions.push_back({pattern.starts_with("./") ? pattern.substr(1) : pattern});
-  }
+  for (const std::string& pattern : job.exclude) settings.exclusions.push_back({pattern});
   JobPlan plan{
       .options = {.target = Target::choose(choice), .ignored_rules = settings.ignored_rules, .threads = job.threads},
       .torch_chosen = !choice.torch.empty()};

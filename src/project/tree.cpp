@@ -27,7 +27,12 @@ class TreeWalker {
   TreeWalker(ProjectTree& tree, const std::vector<Exclusion>& exclusions)
       : tree_(tree), repository_(repository_of(tree.root)) {
     for (const auto& [pattern, folder] : exclusions) {
-      excluded_.add(pattern, with_slash(folder.empty() ? tree.root : folder));
+      excluded_.add(pattern.starts_with("./") ? pattern.substr(1) : pattern,
+                    with_slash(folder.empty() ? tree.root : folder));
+      // A shell completes paths from the working directory, so a flag may name one of those too.
+      std::error_code missing;
+      const fs::path named = folder.empty() ? fs::canonical(pattern, missing) : fs::path();
+      excluded_.add(named.native(), "/");
     }
     if (repository_) inherit_patterns(*repository_);
   }

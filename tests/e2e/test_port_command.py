@@ -225,6 +225,12 @@ def test_ignored_and_excluded_files_are_copied_unchanged(offramp, project, tmp_p
     offramp("scan", root / "build", "--to", "ascend", status=1)
 
 
+@pytest.mark.parametrize("pattern", ["old", "src/old/", "./src/old", "project/src/old", "**/old/*.py"])
+def test_spellings_of_an_exclusion(offramp, project, pattern):
+    project({"src/old/a.py": SCRIPT, "src/b.py": "pass"})
+    offramp("scan", "project", "--to", "ascend", "--exclude", pattern, status=0)
+
+
 def test_large_data_is_left_out_and_named(offramp, project, tmp_path):
     root = project({"a.py": SCRIPT, "small/x.bin": b"x"})
     (root / "shards").mkdir()
