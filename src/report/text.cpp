@@ -13,7 +13,12 @@ namespace offramp {
 namespace {
 
 constexpr size_t kScreenLines = 24;
-constexpr size_t kMostShownPerRule = 5;
+
+// How many findings of each rule are shown.
+struct TextDetail {
+  size_t rewrites;
+  size_t others;
+};
 
 using RuleGroups = std::map<std::pair<Level, std::string_view>, std::vector<const Finding*>>;
 
@@ -30,27 +35,27 @@ class TextPrinter {
                        excerpt(finding), remedy(finding));
   }
 
-  // A title and up to `shown` findings for each rule. With 0, one line for each rule.
-  [[nodiscard]] std::string groups(const RuleGroups& rules, size_t shown) const {
-    std::string text = shown == 0 && !rules.empty() ? "\n" : "";
+  // A title and as many findings as `detail` allows for each rule. With none, one line for each rule.
+  [[nodiscard]] std::string groups(const RuleGroups& rules, TextDetail detail) const {
+    std::string text;
+    bool after_title_alone = false;
+    bool cut = false;
     for (const auto& [key, findings] : rules) {
       const Finding& first = *findings.front();
       const Rule* rule = find_rule(first.rule);
-      const std::string title = printable(rule != nullptr ? rule->title : first.rule);
-      if (shown == 0) {
-        text += fmt::format("{} {} ({}, first at {})\n", label(first), title, findings.size(), place(first));
-        continue;
-      }
-      text += fmt::format("\n{} {} ({})\n", label(first), title, findings.size());
-      const size_t count = std::min(shown, findings.size());
+      const size_t count = std::min(first.level == Level::Auto ? detail.rewrites : detail.others, findings.size());
+      text += fmt::format("{}{} {} ({}{})\n", count == 0 && after_title_alone ? "" : "\n", label(first),
+                          printable(rule != nullptr ? rule->title : first.rule), findings.size(),
+                          count == 0 ? ", first at " + place(first) : "");
       for (size_t i = 0; i < count; ++i) {
         text += fmt::format("  {}: {}\n", place(*findings[i]), printable(findings[i]->message));
         const bool last_with_remedy = i + 1 == count || findings[i + 1]->remedy != findings[i]->remedy;
         if (last_with_remedy && first.level != Level::Auto) text += remedy(*findings[i]);
       }
-      if (count < findings.size()) text += fmt::format("  and {} more\n", findings.size() - count);
+      if (count > 0 && count < findings.size()) text += fmt::format("  and {} more\n", findings.size() - count);
+      after_title_alone = count == 0;
+      cut = cut || count < findings.size();
     }
-    const bool cut = std::any_of(rules.begin(), rules.end(), [&](const auto& r) { return r.second.size() > shown; });
     return cut ? text + "\nA report (-r DIR) lists every finding with its remedy.\n" : text;
   }
 
@@ -102,13 +107,15 @@ std::string format_text(const Report& report, bool colour) {
   std::string closing = report.notes.empty() || report.findings.empty() ? "" : "\n";
   for (const std::string& note : report.notes) closing += printable(note) + "\n";
 
-  // With nothing to fix by hand, detail gives way until the report fits one screen.
-  const bool blocked = report.count(Level::Manual) > 0;
-  for (size_t shown = kMostShownPerRule;; --shown) {
-    std::string text = fmt::format("{}{}{}", opening, printer.groups(rules, shown), closing);
-    if (blocked || shown == 0 || std::count(text.begin(), text.end(), '\n') <= std::ptrdiff_t{kScreenLines})
-      return text;
+  // Detail gives way until the report fits one screen: that of rewrites first, and the rest only in a clean project.
+  const bool clean = report.count(Level::Manual) + report.count(Level::Auto) == 0;
+  std::string text;
+  for (const TextDetail detail : {TextDetail{5, 5}, {0, 3}, {0, 2}, {0, 1}, {0, 0}}) {
+    text = fmt::format("{}{}{}", opening, printer.groups(rules, detail), closing);
+    const size_t lines = std::count(text.begin(), text.end(), '\n');
+    if (lines <= kScreenLines || (!clean && detail.rewrites == 0)) break;
   }
+  return text;
 }
 
 }  // namespace offramp
