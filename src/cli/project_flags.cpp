@@ -26,6 +26,10 @@ void ProjectFlags::add_to(CLI::App& app) {
   app.add_option("--version", job.target.torch)->group("");  // Huawei's long form of -v
   app.add_option("--exclude", job.exclude, "Leave alone what this .gitignore pattern matches; may be repeated")
       ->allow_extra_args(false);
+  app.add_option("--follow", job.follow, "Report calls that reach CUDA code in this installed package; may be repeated")
+      ->type_name("PACKAGE")
+      ->allow_extra_args(false);
+  app.add_flag("--unknown", job.list_unknown_apis, "List the torch APIs that offramp has never heard of");
   add_path_option(app, "--baseline", job.baseline, "An earlier JSON report, whose findings are not reported again");
   app.add_option("--format", format, "How to print the report")
       ->check(CLI::IsMember({"text", "json", "sarif", "github"}));

@@ -15,6 +15,7 @@ FileKind kind_by_name(const std::filesystem::path& path) {
     return FileKind::Shell;
   }
   if (one_of(extension, {".yaml", ".yml"})) return FileKind::Yaml;
+  if (one_of(extension, {".cu", ".cuh", ".cpp", ".cc", ".cxx"})) return FileKind::Native;
   if (extension == ".json") return FileKind::Json;
   if (extension == ".toml") return FileKind::Toml;
   if (one_of(extension, {".txt", ".in"}) &&
@@ -43,7 +44,7 @@ FileKind kind_of_file(const std::filesystem::path& path) {
 }
 
 uintmax_t size_limit(FileKind kind) {
-  return (kind == FileKind::Notebook ? 100 : kind == FileKind::Python ? 16 : 1) * kMebibyte;
+  return (kind == FileKind::Notebook ? 100 : kind == FileKind::Python || kind == FileKind::Native ? 16 : 1) * kMebibyte;
 }
 
 }  // namespace offramp

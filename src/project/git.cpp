@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <map>
 
+#include "util/shell.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -14,20 +14,11 @@ namespace fs = std::filesystem;
 
 // The NUL-separated items that git prints, or nothing if it fails.
 std::optional<std::vector<std::string>> ask_git(const fs::path& repository, std::string_view arguments) {
-  const std::string command = fmt::format("git -C '{}' --no-optional-locks -c core.fsmonitor= {} -z 2>/dev/null",
-                                          replace_all(repository.string(), "'", "'\\''"), arguments);
-  FILE* pipe = popen(command.c_str(), "re");
-  if (pipe == nullptr) return std::nullopt;
-  std::vector<std::string> items(1);
-  for (int byte = getc_unlocked(pipe); byte != EOF; byte = getc_unlocked(pipe)) {
-    if (byte == 0) {
-      items.emplace_back();
-    } else {
-      items.back() += static_cast<char>(byte);
-    }
-  }
-  items.pop_back();
-  return pclose(pipe) == 0 ? std::optional(items) : std::nullopt;
+  const auto output = command_output(fmt::format("git -C {} --no-optional-locks -c core.fsmonitor= {} -z 2>/dev/null",
+                                                 shell_quoted(repository.native()), arguments));
+  if (!output) return std::nullopt;
+  const auto items = split(*output, '\0');
+  return std::vector<std::string>(items.begin(), items.end() - 1);
 }
 
 std::set<fs::path> restorable_in(const fs::path& repository) {

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "project/follow.h"
 #include "project/settings.h"
 #include "project/writer.h"
 #include "report/baseline.h"
@@ -19,6 +20,7 @@ struct JobPlan {
   bool torch_chosen = false;
   Baseline baseline;
   ProjectTree tree;
+  BeyondPython beyond;
 };
 
 JobPlan plan_job(const ProjectJob& job) {
@@ -33,12 +35,15 @@ JobPlan plan_job(const ProjectJob& job) {
   if (!baseline.empty()) plan.baseline = Baseline::read(baseline);
   plan.tree = walk_project(job.input, settings.exclusions);
   if (!plan.tree.one_file) plan.options.project_name = plan.tree.root.filename();
+  plan.options.list_unknown_apis = job.list_unknown_apis;
+  if (!job.follow.empty()) plan.beyond.followed = follow_packages(job.follow, plan.options);
   return plan;
 }
 
 Survey run_plan(JobPlan& plan) {
   ProgressBar progress(plan.tree.files.size());
   CheckOptions options = plan.options;
+  options.beyond = &plan.beyond;
   options.file_done = [&] { progress.advance(); };
   return survey_project(std::move(plan.tree), options, plan.torch_chosen);
 }
@@ -61,11 +66,16 @@ Report report_survey(const ProjectJob& job, const JobPlan& plan, Survey& survey)
                     {"changed", std::move(changed)},
                     {"skipped", survey.tree.skipped},
                     {"baseline", known}};
+  const int64_t unknown = survey.counts["unknown_apis"];
   report.summary.insert(report.summary.end(), survey.counts.begin(), survey.counts.end());
   report.notes.push_back(fmt::format("Checked {} for {}, PyTorch {}.", counted(std::ssize(survey.tree.files), "file"),
                                      target.chip != nullptr ? (*target.chip)["title"] : target.title(),
                                      target.torch.text()));
   if (!survey.tree.skipped.empty()) report.notes.push_back("Not checked: " + first_few(survey.tree.skipped, 3) + ".");
+  if (unknown > 0 && !job.list_unknown_apis) {
+    report.notes.push_back(
+        fmt::format("Nothing is known about {} of torch; --unknown lists them.", counted(unknown, "call")));
+  }
   if (known > 0) report.notes.push_back(fmt::format("The baseline hides {}.", counted(known, "finding")));
   return report;
 }

@@ -15,6 +15,8 @@ struct ProjectJob {
   bool huawei_spelling = false;  // the input came with -i
   TargetChoice target;
   std::vector<std::string> exclude;
+  std::vector<std::string> follow;
+  bool list_unknown_apis = false;
   std::filesystem::path baseline;
   unsigned threads = 0;
   bool wants_diff = false;  // in Report::diff

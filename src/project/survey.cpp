@@ -7,6 +7,7 @@
 
 #include "rules/project/check.h"
 #include "rules/python.h"
+#include "rules/scan/beyond_python.h"
 #include "source/config.h"
 #include "source/diff.h"
 #include "source/notebook.h"
@@ -33,6 +34,7 @@ struct FileResult {
   Outcome outcome;
   std::optional<Notebook> notebook;
   bool is_python = false;  // still to be checked by the Python rules
+  NativeFile native;
 };
 
 void append_outcome(Outcome& to, Outcome from) {
@@ -82,7 +84,9 @@ class Surveyor {
       if (changes) survey_.changes.push_back({files_[i].path, std::move(outcome.edits)});
     }
     for (const auto& [path, text] : added) add_module(path, text);
+    excuse_optional_kernels(survey_.findings);
     sort_findings(survey_.findings);
+    merge_causes(survey_.findings);
     std::sort(survey_.changes.begin(), survey_.changes.end(), [](auto& a, auto& b) { return a.path < b.path; });
   }
 
@@ -103,6 +107,12 @@ class Surveyor {
     return check.take();
   }
 
+  [[nodiscard]] FileResult check_native(const TreeFile& file, std::string_view text) const {
+    Recorder recorder(file.path, text, options_);
+    NativeFile native = read_native_file(file.path, text, recorder);
+    return {.outcome = recorder.take(), .native = std::move(native)};
+  }
+
   [[nodiscard]] FileResult check_alone(const TreeFile& file) const {
     if (file.size > size_limit(file.kind)) {
       return unread(file, fmt::format("larger than {} MiB", size_limit(file.kind) / kMebibyte),
@@ -112,6 +122,7 @@ class Surveyor {
     const std::string text = read(file.path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
       return unread(file, "in UTF-16", "Save it as UTF-8.");
+    if (file.kind == FileKind::Native) return check_native(file, text);
     if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(text, file.kind, file.path))};
     if (trim(text).empty()) return {};
     try {
@@ -142,7 +153,11 @@ class Surveyor {
       if (name == files_[0].path || !fs::is_regular_file(survey_.tree.root / name)) break;
       add_source(survey_.neighbours.emplace_back(name));
     }
-    PythonOutcome python = check_python(sources_, options_);
+    BeyondPython beyond = options_.beyond != nullptr ? *options_.beyond : BeyondPython();
+    for (const FileResult& result : results_) beyond.add(result.native);
+    CheckOptions options = options_;
+    options.beyond = &beyond;
+    PythonOutcome python = check_python(sources_, options);
     for (size_t i = 0; i < owners.size(); ++i) append_outcome(results_[owners[i]].outcome, std::move(python.files[i]));
     survey_.counts = std::move(python.counts);
     return std::move(python.added);

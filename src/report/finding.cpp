@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <tuple>
 
 #include "util/text.h"
@@ -18,6 +19,24 @@ void sort_findings(std::vector<Finding>& findings) {
   std::sort(findings.begin(), findings.end(), [&](const Finding& a, const Finding& b) { return key(a) < key(b); });
   const auto same = [&](const Finding& a, const Finding& b) { return key(a) == key(b); };
   findings.erase(std::unique(findings.begin(), findings.end(), same), findings.end());
+}
+
+void merge_causes(std::vector<Finding>& findings) {
+  std::map<std::pair<std::string, std::string>, std::pair<size_t, int64_t>> causes;  // the first, and how many more
+  std::vector<Finding> kept;
+  for (Finding& finding : findings) {
+    if (!finding.cause.empty()) {
+      const auto [entry, fresh] = causes.try_emplace({finding.rule, finding.cause}, kept.size(), 0);
+      entry->second.second += fresh ? 0 : 1;
+      if (!fresh) continue;
+    }
+    kept.push_back(std::move(finding));
+  }
+  for (const auto& [cause, tally] : causes) {
+    const auto [first, more] = tally;
+    if (more > 0) kept[first].remedy += " The same holds in " + counted(more, "more place") + ".";
+  }
+  findings = std::move(kept);
 }
 
 int64_t Report::count(Level level) const {

@@ -31,10 +31,14 @@ struct Finding {
   std::string message;
   std::string remedy;
   std::string snippet;  // the source line, if known
+  std::string cause;    // if set, a scan keeps only the first of a rule's findings that share it
 };
 
 // Orders by place, then rule and message, and drops repeats.
 void sort_findings(std::vector<Finding>& findings);
+
+// Of sorted findings, keeps the first for each rule and cause, and says in its remedy how many others there were.
+void merge_causes(std::vector<Finding>& findings);
 
 using SummaryValue = std::variant<int64_t, std::string, std::vector<std::string>>;
 

@@ -39,11 +39,13 @@ void Recorder::rewrite(const Rule& rule, uint32_t offset, std::string message, s
   std::move(edits.begin(), edits.end(), std::back_inserter(outcome_.edits));
 }
 
-void Recorder::report(const Rule& rule, Level level, uint32_t offset, std::string message, std::string remedy) {
+void Recorder::report(const Rule& rule, Level level, uint32_t offset, std::string message, std::string remedy,
+                      std::string cause) {
   if (ignores(rule, offset)) return;
   const int line = lines_.line(offset);
   outcome_.findings.push_back({std::string(rule.id), level, path_, line, lines_.column(offset), std::move(message),
-                               std::move(remedy), std::string(lines_.text(line).substr(0, kLongestSnippet))});
+                               std::move(remedy), std::string(lines_.text(line).substr(0, kLongestSnippet)),
+                               std::move(cause)});
 }
 
 }  // namespace offramp

@@ -13,13 +13,17 @@
 
 namespace offramp {
 
+struct BeyondPython;
+
 struct CheckOptions {
   Target target;
   std::vector<std::string> ignored_rules;
-  std::string project_name;  // of the project's folder, which matters if that is a package
-  bool verify_edits = true;  // parse the edited text again; only edits that are never applied can do without
+  std::string project_name;         // of the project's folder, which matters if that is a package
+  bool verify_edits = true;         // parse the edited text again; only edits that are never applied can do without
   unsigned threads = 0;             // 0: one per core
   std::function<void()> file_done;  // for a progress bar; called from any thread
+  bool list_unknown_apis = false;
+  const BeyondPython* beyond = nullptr;  // rules/scan/beyond_python.h
 };
 
 struct Outcome {
@@ -34,9 +38,11 @@ class Recorder {
 
   // An `auto` finding with the edits that settle it. An ignored finding makes no edit.
   void rewrite(const Rule& rule, uint32_t offset, std::string message, std::string remedy, std::vector<Edit> edits);
-  void report(const Rule& rule, Level level, uint32_t offset, std::string message, std::string remedy);
+  void report(const Rule& rule, Level level, uint32_t offset, std::string message, std::string remedy,
+              std::string cause = {});
 
   [[nodiscard]] bool ignores(const Rule& rule, uint32_t offset) const;
+  [[nodiscard]] const CheckOptions& options() const { return options_; }
   [[nodiscard]] const Lines& lines() const { return lines_; }
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
   Outcome take() { return std::move(outcome_); }

@@ -54,6 +54,10 @@ bool is_known_torch_name(std::string_view api) {
          table("torch/results").find(api) != nullptr;
 }
 
+const Row* find_row(const Table& rows, std::string_view key, const Target& target, const UseTest& holds) {
+  return first_that_holds(rows, key, target, holds);
+}
+
 bool has_quirk(const Target& target, std::string_view quirk) {
   static const Table& quirks = table("quirks");
   return first_that_holds(quirks, quirk, target, [](std::string_view) { return false; }) != nullptr;

@@ -19,6 +19,9 @@ bool is_listed_cuda_api(std::string_view api);
 // Whether a star import of its module gives `api`, as far as the tables know.
 bool is_known_torch_name(std::string_view api);
 
+// As find_cuda_api, in any table that has a `when` column.
+const Row* find_row(const Table& rows, std::string_view key, const Target& target, const UseTest& holds);
+
 // Whether data/quirks.tsv says that `target` has this quirk.
 bool has_quirk(const Target& target, std::string_view quirk);
 

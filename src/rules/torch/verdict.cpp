@@ -15,9 +15,10 @@ using VerdictAction = Verdict::Action;
 constexpr std::string_view kSupportPrefix = "<support>.";
 
 bool is_given(Node call, std::string_view test) {
-  if (test.starts_with('@')) return positional_count(call) > std::stoi(std::string(test.substr(1)));
   const size_t sign = test.find_first_of("!=");
-  const Node value = keyword_value(call, test.substr(0, sign));
+  const int position = test.starts_with('@') ? std::stoi(std::string(test.substr(1))) : -1;
+  if (position >= 0 && sign == std::string_view::npos) return positional_count(call) > position;
+  const Node value = argument(call, position, test.substr(0, sign));
   if (!value || sign == std::string_view::npos) return static_cast<bool>(value);
   return (plain_string(value).value_or(value.text()) == test.substr(test.find('=') + 1)) == (test[sign] == '=');
 }
@@ -49,10 +50,7 @@ bool use_has(Context& context, Node use, std::string_view condition) {
     return is_statement(call) && use.is(Kind::Attribute) && !context.targets(Vendor::Portable);
   if (condition == "resumes") return context.noted("resumes");
   if (condition == "profiles") return profiles_the_device(context);
-  const bool wanted = condition.starts_with("given:");
-  if (!wanted && !condition.starts_with("lacks:")) return false;
-  const auto tests = split(condition.substr(condition.find(':') + 1), '|');
-  return wanted == std::any_of(tests.begin(), tests.end(), [&](std::string_view test) { return is_given(call, test); });
+  return arguments_meet(call, condition);
 }
 
 const Row* find_row(Context& context, const Target& target, std::string_view api, Node use) {
@@ -193,6 +191,13 @@ std::optional<Verdict> judge_portable(Context& context, const Target& portable, 
 }
 
 }  // namespace
+
+bool arguments_meet(Node call, std::string_view condition) {
+  const bool wanted = condition.starts_with("given:");
+  if (!wanted && !condition.starts_with("lacks:")) return false;
+  const auto tests = split(condition.substr(condition.find(':') + 1), '|');
+  return wanted == std::any_of(tests.begin(), tests.end(), [&](std::string_view test) { return is_given(call, test); });
+}
 
 const Rule kCudaApiRule({
     .id = "cuda-api",

@@ -33,6 +33,9 @@ struct JudgedUse {
 };
 std::optional<JudgedUse> judge_chain(Context& context, Node chain);
 
+// Whether `condition` is a `given:` or `lacks:` of the tables, and holds for `call`.
+bool arguments_meet(Node call, std::string_view condition);
+
 const Rule& rule_for_api(std::string_view api);
 // How a Rename's `to` is written at the place of `fix`.
 std::string spell_target(Fix& fix, const Verdict& verdict);

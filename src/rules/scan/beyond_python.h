@@ -1,0 +1,41 @@
+// What the Python rules learn from outside the project's Python: its C++ and CUDA files, and followed packages.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rules/recorder.h"
+
+namespace offramp {
+
+class PackageGraph;
+
+struct NativeFile {
+  struct Export {
+    std::string name;       // a bare name for pybind11; "torch.ops.space.name" for a registered operator
+    std::string place;      // "path:line"
+    bool portable = false;  // this registers a kernel for the target, or for every device
+  };
+  std::vector<Export> exports;  // only of a file that speaks of CUDA or registers such a kernel
+  bool needs_cuda = false;
+};
+
+// Reads a C++ or CUDA file, and reports it if it holds kernels.
+NativeFile read_native_file(std::string_view path, std::string_view text, Recorder& recorder);
+
+struct BeyondPython {
+  std::map<std::string, NativeFile::Export, std::less<>> exports;
+  bool has_cuda_sources = false;
+  std::shared_ptr<const PackageGraph> followed;
+
+  void add(const NativeFile& file);
+  // Where the function that Python calls as `name` is bound to CUDA code; null if it is not.
+  [[nodiscard]] const std::string* cuda_binding(std::string_view name) const;
+};
+
+// If every call of the project's extensions has a fallback, their sources and build steps are only `advice`.
+void excuse_optional_kernels(std::vector<Finding>& findings);
+
+}  // namespace offramp
