@@ -1,4 +1,4 @@
-"""Builds the vendor's package from data/<vendor>/names.tsv: its names and signatures, with our behaviour behind them."""
+"""Builds the vendor's package from data/<vendor>/names.tsv: its names and signatures over our behaviour."""
 
 from __future__ import annotations
 
