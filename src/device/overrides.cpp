@@ -28,8 +28,8 @@ void attention(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const at::Tensor &query = in[0].toTensor(), &key = in[1].toTensor(), &value = in[2].toTensor();
   std::optional<at::Tensor> mask = optional_tensor(in[3]);
   const std::optional<double> scale = in[6].isNone() ? std::nullopt : std::optional(in[6].toDouble());
-  const bool plain = query.dim() == 4 && !query.key_set().has(c10::DispatchKey::Python) && query.dtype() == key.dtype() &&
-                     query.dtype() == value.dtype() && !(mask && in[5].toBool());
+  const bool plain = query.dim() == 4 && !query.key_set().has(c10::DispatchKey::Python) &&
+                     query.dtype() == key.dtype() && query.dtype() == value.dtype() && !(mask && in[5].toBool());
   if (!plain || at::_fused_sdp_choice(query, key, value, mask, in[4].toDouble(), in[5].toBool(), scale,
                                       in[7].toBool()) != static_cast<int64_t>(at::SDPBackend::flash_attention)) {
     run_generic(op, stack);

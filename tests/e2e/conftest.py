@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(sys.executable).parent
+REHEARSED = Path(__file__).parent / "fixtures" / "rehearse"
 
 
 def pytest_addoption(parser):
@@ -63,3 +65,25 @@ def project(tmp_path):
         return root
 
     return write
+
+
+@pytest.fixture
+def rehearse(offramp, tmp_path):
+    """rehearse("--to ascend", "python a.py", status=0). A fixture that the command names is copied in first.
+
+    `script` is written to train.py, which is the default command. The result has the `report`.
+    """
+
+    def run(flags, command="python train.py", script=None, **options):
+        words = command.split() if isinstance(command, str) else command
+        for word in words:
+            if str(word).endswith(".py") and (REHEARSED / word).exists():
+                shutil.copy(REHEARSED / word, tmp_path)
+        if script is not None:
+            (tmp_path / "train.py").write_text(textwrap.dedent(script).lstrip("\n"))
+        result = offramp("rehearse", *flags.split(), "-r", "report", "--", *words, **options)
+        file = tmp_path / "report" / "report.json"
+        result.report = json.loads(file.read_text()) if file.exists() else None
+        return result
+
+    return run

@@ -21,8 +21,13 @@ def watch(session: Session) -> None:
             session.record("crash", type(error).__name__, message[:400], traceback_site(error.__traceback__))
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "sys.excepthook":
-            record(arguments[2])
+        if event != "sys.excepthook":
+            return
+        if isinstance(arguments[2], ModuleNotFoundError) and arguments[2].name == "torch":
+            session.write("no-torch", sys.executable)
+            # The wrapper says so in one line. This exception keeps the traceback from being printed.
+            raise RuntimeError
+        record(arguments[2])
 
     def watch_processes(process: Any) -> None:
         @around(process.BaseProcess, "run")
