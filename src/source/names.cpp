@@ -94,23 +94,13 @@ std::string_view Names::agreed_meaning(const std::vector<const Binding*>& bindin
 }
 
 std::string_view Names::meaning(const Binding& binding) {
-  auto& known = resolved_[binding.name.index()];
-  switch (binding.how) {
-    case Binding::Imported:
-      if (!known) {
-        const ImportedName imported = imported_name(binding.value);
-        known = imported.module.empty() ? keep(imported.meaning) : member(imported.module, leaf_of(imported.meaning));
-      }
-      return *known;
-    case Binding::Defined:
-      if (!known) known = keep("<here>." + std::string(binding.name.text()));
-      return *known;
-    case Binding::Assigned:
-    case Binding::Entered:
-      return resolve(binding.value);
-    default:
-      return {};
-  }
+  if (binding.how == Binding::Assigned || binding.how == Binding::Entered) return resolve(binding.value);
+  if (binding.how != Binding::Imported && binding.how != Binding::Defined) return {};
+  std::string_view& known = declared_[binding.name.index()];
+  if (!known.empty()) return known;
+  if (binding.how == Binding::Defined) return known = keep("<here>." + std::string(binding.name.text()));
+  const ImportedName imported = imported_name(binding.value);
+  return known = imported.module.empty() ? keep(imported.meaning) : member(imported.module, leaf_of(imported.meaning));
 }
 
 Node Names::definition(Node node) const {

@@ -43,6 +43,7 @@ class Names {
   Exports exports_;
   std::deque<std::string> texts_;
   std::vector<std::optional<std::string_view>> resolved_;
+  std::unordered_map<uint32_t, std::string_view> declared_;  // by the name in an import or definition
   size_t depth_ = 0;
 };
 

@@ -23,8 +23,11 @@ Registry& survey_registry() {
 
 }  // namespace
 
-Check::Check(std::initializer_list<Kind> kinds, Run run) {
-  for (const Kind kind : kinds) check_registry()[static_cast<size_t>(kind)].push_back(run);
+Check::Check(std::initializer_list<Kind> kinds, Run run, Turn turn) {
+  for (const Kind kind : kinds) {
+    auto& checks = check_registry()[static_cast<size_t>(kind)];
+    checks.insert(turn == First ? checks.begin() : checks.end(), run);
+  }
 }
 
 Survey::Survey(std::initializer_list<Kind> kinds, Check::Run run) {

@@ -16,7 +16,9 @@ class Context;
 // Kind::Module runs it once per file.
 struct Check {
   using Run = void (*)(Context&, Node);
-  Check(std::initializer_list<Kind> kinds, Run run);
+  // A check that may exempt a node must see it before the others do.
+  enum Turn : uint8_t { First, Any };
+  Check(std::initializer_list<Kind> kinds, Run run, Turn turn = Any);
 };
 
 // The same, but before any check, to add flow seeds and notes. It must ask nothing of the flow or the project.

@@ -147,6 +147,9 @@ void Fix::remove_statement(Node statement) {
   if (others_stay && own_indent(statement) && trim(rest).empty() && !context_.is_notebook()) {
     replace(lines.start(lines.line(statement.begin())), lines.past(last_line), "");
     replaced_.push_back(statement);
+  } else if (others_stay && own_indent(statement) && trim(rest).starts_with('#')) {
+    replace(statement.begin(), statement.end() + rest.find('#'), "");
+    replaced_.push_back(statement);
   } else {
     replace(statement, "pass");
   }

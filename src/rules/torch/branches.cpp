@@ -64,18 +64,34 @@ bool requires_part(Node test, const Names& names) {
   }
   if (test.is(Kind::Not) || (test.is(Kind::Comparison) && !one_of(operator_of(test), {"==", "in", ">", ">="})))
     return false;
-  return names(test.text());
+  return names(test);
+}
+
+// A flag or a function of the project's is ported to mean the target, unless what sets it is kept too.
+bool stays_about_cuda(Context& context, Node part) {
+  const Scopes& scopes = context.scopes();
+  const Node holder = part.is(Kind::Attribute) ? scopes.class_of_self(part.first()) : part.missing();
+  if (!holder && !part.is(Kind::Identifier)) {
+    return static_cast<bool>(
+        part.walk().find([&](Node node) { return asks_for_cuda(context, node) || plain_string(node).has_value(); }));
+  }
+  const auto bindings = holder ? scopes.fields(holder, last_name(part)) : scopes.reaching(part);
+  return !bindings.empty() && std::all_of(bindings.begin(), bindings.end(),
+                                          [&](const Binding* binding) { return context.is_exempt(binding->value); });
 }
 
 bool tests_for_cuda(Context& context, Node test) {
-  return requires_part(test, [&](std::string_view text) { return names_gpu(text) && !names_target(context, text); });
+  return requires_part(test, [&](Node part) {
+    return names_gpu(part.text()) && !names_target(context, part.text()) && stays_about_cuda(context, part);
+  });
 }
 
 bool tests_for_target(Context& context, Node test) {
   test = unwrap(test);
   if (test.is(Kind::Boolean) && operator_of(test) == "or")
     return tests_for_target(context, test.first()) || tests_for_target(context, test.last());
-  return requires_part(test, [&](std::string_view text) {
+  return requires_part(test, [&](Node part) {
+    const std::string_view text = part.text();
     return (names_target(context, text) || has_word(text, "hccl")) && !names_gpu(text);
   });
 }
@@ -97,7 +113,11 @@ bool are_twins(Node cuda, Node other) {
     return replace_all(replace_all(replace_all(replace_all(node.text(), "npu", "cuda"), "hpu", "cuda"), "hccl", "nccl"),
                        "torch_cuda.", "torch.");
   };
-  if (neutral(first) == neutral(second)) return true;
+  const auto first_call = [](Node body) {
+    return callee_name(body.walk().find([](Node node) { return node.is(Kind::Call); }));
+  };
+  if (neutral(first) == neutral(second) || (!first_call(first).empty() && first_call(first) == first_call(second)))
+    return true;
   if (first.is(Kind::Return)) return second.is(Kind::Return);
   return first.first().is(Kind::Assignment) && second.first().is(Kind::Assignment) &&
          first.first().first().text() == second.first().first().text();
@@ -201,9 +221,42 @@ void check_alternatives(Context& context, Node chain) {
 }
 
 const Check kChoiceCheck({Kind::If, Kind::Conditional, Kind::Match}, check_choice);
+// `use_cuda = ...` beside `use_npu = ...`.
+void check_flag(Context& context, Node assignment) {
+  const std::string_view name = assignment.first().text();
+  if (!file_names_target(context) || !has_word(name, "cuda")) return;
+  for (const Target* vendor : context.target().vendors()) {
+    const std::string twin = lower(replace_all(lower(name), "cuda", vendor->device()));
+    const Node block = statement_of(assignment).parent();
+    if (block.children().find([&](Node other) {
+          return other.first().is(Kind::Assignment) && lower(other.first().first().text()) == twin;
+        })) {
+      return keep_branch(context, {assignment.missing(), assignment.last()}, block);
+    }
+  }
+}
+
+// {"cuda": torch.cuda.synchronize, "cpu": None} is a choice too, unlike a record such as {"cuda": get_rng_state()}.
+void check_table_entry(Context& context, Node pair) {
+  if (plain_string(pair.first()) != "cuda") return;
+  if (lists_target(context, pair.parent()) || pair.last().is(Kind::Attribute, Kind::Lambda) ||
+      plain_string(pair.last()) == "nccl") {
+    keep_branch(context, {pair.missing(), pair.last()}, pair.parent());
+  }
+}
+
+const Check kFlagCheck({Kind::Assignment}, check_flag);
+const Check kTableEntryCheck({Kind::Pair}, check_table_entry);
 const Check kAlternativesCheck({Kind::Boolean}, check_alternatives);
 
 }  // namespace
+
+bool asks_for_cuda(Context& context, Node test) {
+  if (test.is(Kind::Attribute))
+    return last_name(test) == "is_cuda" && !is_store(test) && !context.scopes().class_of_self(test.first());
+  if (test.is(Kind::Call)) return one_of(context.called(test), {"torch.cuda.is_available", "torch.cuda.device_count"});
+  return test.is(Kind::Comparison) && test.walk().find([](Node part) { return plain_string(part) == "cuda"; });
+}
 
 bool is_optional_import(Node statement) {
   if (under_type_checking(statement)) return true;

@@ -9,6 +9,9 @@ namespace offramp {
 // and does not give up, or behind a test of whether the library is there.
 bool is_optional_import(Node statement);
 
+// `x.is_cuda`, `torch.cuda.is_available()`, or a comparison with "cuda".
+bool asks_for_cuda(Context& context, Node test);
+
 // Whether a list, tuple, set or dictionary names the target's device or backend already.
 bool lists_target(Context& context, Node collection);
 

@@ -1,6 +1,8 @@
 // Uses of the names in the cuda-api tables. cuda_imports.cpp has their imports.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "rules/torch/branches.h"
 #include "rules/torch/verdict.h"
 #include "util/text.h"
@@ -27,9 +29,12 @@ std::string ported_meaning(Context& context, Node alias) {
   const std::string_view meaning = context.api(alias);
   const auto verdict = judge_api(context, context.target(), meaning, alias.missing());
   if (!verdict) return std::string(context.names().resolve(alias));
-  const bool starred = alias.is(Kind::Identifier) && binding_of(context, alias) == nullptr;
-  const bool passed_on = starred && !context.scopes().star_imports().back().starts_with("torch");
-  if (verdict->action == Verdict::Action::Rename) return starred && !passed_on ? "" : verdict->to;
+  // A star import of torch's stays as it is, whereas a module of the project's passes on what it has ported.
+  const auto& stars = context.scopes().star_imports();
+  const bool starred =
+      alias.is(Kind::Identifier) && binding_of(context, alias) == nullptr &&
+      std::any_of(stars.begin(), stars.end(), [](const std::string& module) { return is_under(module, "torch"); });
+  if (verdict->action == Verdict::Action::Rename) return starred ? "" : verdict->to;
   return is_under(meaning, "torch") ? std::string(context.names().resolve(alias)) : "";
 }
 
@@ -117,7 +122,7 @@ void check_chain(Context& context, Node chain) {
   const bool imported = binding != nullptr && binding->how == Binding::Imported;
   const bool of_torch = is_under(api, "torch");
   if (!of_torch && imported && is_optional_import(binding->value.parent())) return;
-  if (node == alias && is_store(node)) return;
+  if ((node == alias && is_store(node)) || callee_name(call_taking(node)) == "wraps") return;
   if (verdict.action != Verdict::Action::Leave) rewrite_use(context, *use);
 
   // Where the name was bound, the finding stands already; only the arguments can add one.

@@ -25,8 +25,11 @@ bool is_supported_already(Context& context, Node value) {
 
 // A parameter that nobody here passes shows its kind only by its name.
 bool may_be_index(Context& context, Node value) {
-  if (context.may_be(value, kInt)) return true;
   const std::string_view name = value.is(Kind::Subscript) ? plain_string(value.last()).value_or("") : last_name(value);
+  // `.to()` also takes a dtype, or a tensor to match.
+  if (name.ends_with("dtype")) return false;
+  if (context.may_be(value, kInt))
+    return contains(name, "dev") || !context.may_be(value, kTensor) || has_word(name, "rank");
   const bool named =
       has_word(name, "rank") || has_word(name, "gpu") || name.ends_with("_id") || name.ends_with("_index");
   return named && !context.may_be(value, kDevice | kCudaText);

@@ -30,7 +30,8 @@ void check_option(Context& context, Node call) {
                           fmt::format("`{} nccl` will not work on {}", flag, context.target().title()),
                           "Leave the option out of your command lines, or pass hccl.");
   }
-  const bool suggests_device = contains(destination, "dev") || contains(call.text(), "cuda");
+  const bool suggests_device = destination.starts_with("dev") || contains(lower(call.text()), "cuda") ||
+                               (contains(destination, "dev") && !keyword_value(call, "default"));
   if (!suggests_device || !context.slot_has(slot, kPorted)) return;
   const bool is_argparse = callee_name(call) == "add_argument" && !has_splat(call);
   if (!is_argparse || (type && type.text() != "str")) {

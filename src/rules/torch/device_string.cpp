@@ -106,6 +106,16 @@ bool maps_locations(Context& context, Node string) {
          context.may_be(pair.last(), kToDevice | kCudaText);
 }
 
+// A list of device names deep in a table says which devices something supports, and that does not change by renaming.
+bool is_table_cell(Context& context, Node string) {
+  const Node list = string.parent();
+  if (!list.is(Kind::Tuple, Kind::List, Kind::Set) || context.slot_has(context.values().slot(string), kToPlace))
+    return false;
+  return list.parent().is(Kind::Pair, Kind::Tuple, Kind::List) || contains(list.text(), "rocm") ||
+         (list.parent().is(Kind::Arguments) &&
+          !one_of(callee_name(call_taking(list)), {"startswith", "Choice", "assertIn", "set", "frozenset"}));
+}
+
 void check_device_string(Context& context, Node string) {
   const Slot slot = context.values().slot(string);
   if (!names_cuda(string)) {
@@ -125,7 +135,8 @@ void check_device_string(Context& context, Node string) {
                        (string.parent().is(Kind::Pair) && context.slot_has(slot, kToForeign));
   const bool has_index = string_body(string).size() > std::string_view("cuda:").size() ||
                          (string_body(string) == "cuda:" && whole_device_name(string) != string);
-  if (!foreign && (context.slot_has(slot, kToDevice) || (has_index && !is_mere_text(context, string)))) {
+  if (!foreign && !is_table_cell(context, string) &&
+      (context.slot_has(slot, kToDevice) || (has_index && !is_mere_text(context, string)))) {
     return rewrite_device_string(context, string);
   }
   const bool is_setting = contains(lower(keyword_of(string)), "device") ||

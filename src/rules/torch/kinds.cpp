@@ -98,6 +98,16 @@ bool describe_attribute(Context& context, Node attribute, Origins& origins) {
   const Node object = attribute.first();
   if (name == "device") {
     origins.bits |= kDevice;
+    // A model that inherits `device` has that of its parameters.
+    const Node type = context.scopes().class_of_self(object);
+    const bool inherited =
+        type && context.scopes().fields(type, name).empty() &&
+        (!context.scopes().fields(type, "forward").empty() || has_word(type[Field::Name].text(), "mixin") ||
+         has_word(type[Field::Superclasses].text(), "model"));
+    return inherited || !holds_settings(object);
+  }
+  if (name.ends_with("dtype")) {
+    origins.bits |= kUnknown;
     return !holds_settings(object);
   }
   if (name == "type") {

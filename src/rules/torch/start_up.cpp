@@ -107,9 +107,8 @@ void check_worker(Context& context, Node function) {
 void check_accelerator(Context& context, Node attribute) {
   if (last_name(attribute) != "accelerator" && attribute.is(Kind::Attribute)) return;
   if (!is_under(context.api(attribute), "torch.accelerator") || has_vendor_import(context, attribute)) return;
-  bool first_use = false;
-  context.once([&] { return first_use = true; });
-  if (!first_use && import_anchor(context, attribute).parent() == context.root()) return;
+  // `import torch` loads the package by itself, unless that is switched off; a script need not depend on that.
+  if (!context.once([&] { return is_entry_script(context); }) || !context.needs().vendor_users.empty()) return;
   Fix fix(context, attribute);
   if (context.targets(Vendor::Portable)) fix.support("accelerator");
   fix.commit(kStartUpRule, "torch.accelerator finds the target only once its package is imported");

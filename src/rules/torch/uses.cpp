@@ -91,6 +91,12 @@ void survey_string(Context& context, Node string) {
   }
 }
 
+// The keys of a registry are compared with each other.
+void survey_key(Context& context, Node subscript) {
+  const Node registry = context.scopes().class_of_self(subscript.first());
+  if (registry && subscript.last().is(Kind::Identifier)) meet(context, registry[Field::Body], {subscript.last()});
+}
+
 void survey_option(Context& context, Node call, const std::string& destination) {
   Values& values = context.values();
   Slot slot = Values::field(destination);
@@ -139,6 +145,7 @@ void survey_call(Context& context, Node call) {
 const Survey kNameSurvey({Kind::Identifier}, survey_name);
 const Survey kComparisonSurvey({Kind::Comparison}, survey_comparison);
 const Survey kStringSurvey({Kind::String}, survey_string);
+const Survey kKeySurvey({Kind::Subscript}, survey_key);
 const Survey kCallSurvey({Kind::Call}, survey_call);
 
 }  // namespace
