@@ -45,6 +45,7 @@ std::optional<std::string> spell_condition(std::string_view condition, const Tar
                                                                       {"!lazy", "outside lazy mode"},
                                                                       {"statement", "where the result is unused"},
                                                                       {"resumes", "where the project loads a state"},
+                                                                      {"near_device", "in code that names a device"},
                                                                       {"profiles", "where the file profiles the GPU"}};
   if (const auto words = kWords.find(condition); words != kWords.end()) return std::string(words->second);
   if (condition.starts_with("given:")) return "with " + spell_arguments(condition.substr(6), " or ");

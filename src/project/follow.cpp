@@ -26,12 +26,13 @@ fs::path locate_package(const std::string& package) {
   constexpr std::string_view kLookUp =
       "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; sys.path.append(\"\");"
       "s = u.find_spec(sys.argv[1]); print(*list(s.submodule_search_locations or [s.origin])[:1], end=\"\")";
-  const auto found = command_output(fmt::format("python3 -c {} {} 2>/dev/null", shell_quoted(kLookUp), name));
-  if (!found || !fs::exists(*found)) {
-    throw Error(
-        fmt::format("--follow {}: python3 finds no such package; activate its environment or give its path", package));
+  for (const fs::path& python : {fs::path("python3"), fs::read_symlink("/proc/self/exe").replace_filename("python3")}) {
+    const auto found = command_output(
+        fmt::format("{} -c {} {} 2>/dev/null", shell_quoted(python.native()), shell_quoted(kLookUp), name));
+    if (found && fs::exists(*found)) return *found;
   }
-  return *found;
+  throw Error(
+      fmt::format("--follow {}: python3 finds no such package; activate its environment or give its path", package));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace offramp {
 
-// Each of `packages` is an import name, which the `python3` on PATH looks up without importing it, or a package's
-// path. Throws Error.
+// Each of `packages` is an import name, which the `python3` on PATH or beside offramp looks up without importing
+// it, or a package's path. Throws Error.
 std::shared_ptr<const PackageGraph> follow_packages(const std::vector<std::string>& packages, CheckOptions options);
 
 }  // namespace offramp

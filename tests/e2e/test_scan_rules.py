@@ -76,6 +76,8 @@ torch.zeros(2, dtype=torch.complex64)
 torch.fft.rfft(angles.cpu())
 angles.to_sparse()  # gaudi=manual:tensor-kind ascend=review:tensor-kind
 torch.sparse.mm(angles, angles)  # all=manual:tensor-kind
+if angles.is_complex():
+    torch.view_as_real(angles)
 def features(wave):
     return torch.stft(wave, 8)  # gaudi=review:tensor-kind
 """,
@@ -190,12 +192,15 @@ CppExtension("host_ops", ["host.cpp"])
 __global__ void scale_kernel(float* x) {}  // # all=manual:cuda-kernel
 """,
             "bind.cpp": """
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scale", &scale_cuda); }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scale", &scale_cuda); m.def("score", &eval::score); }
 TORCH_LIBRARY(mine, m) { m.def("shift(Tensor x) -> Tensor"); m.def("sort(Tensor x) -> Tensor"); }
 TORCH_LIBRARY_IMPL(mine, CUDA, m) { m.impl("shift", &shift); }
 TORCH_LIBRARY_IMPL(mine, CPU, m) { m.impl("sort", &sort); }
 """,
             "host.cpp": 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("tidy", &tidy); }',
+            "api.cpp": 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("query", &query_fast); }',
+            "query.cpp": "#include <cuda.h>\nint query_fast(int x);",
+            "score.cpp": "namespace eval { int score(int x) { return x; } }",
             "pkg/__init__.py": "",
             "pkg/jit.py": """
 from torch.utils.cpp_extension import load, load_inline
@@ -208,11 +213,12 @@ slow.f()
 """,
             "pkg/ops.py": """
 import torch, host_ops
-from . import _C
+from . import _C, points_cuda
 from .jit import fast, slow
 _C.scale(x)  # all=manual:kernel-call
+points_cuda.query(x)  # all=manual:kernel-call
 torch.ops.mine.shift(x)  # all=manual:kernel-call
-torch.ops.mine.sort(x), host_ops.tidy(x), slow.f(), scaler.scale(x)
+torch.ops.mine.sort(x), host_ops.tidy(x), _C.score(x), slow.f(), scaler.scale(x)
 fast.run()  # all=manual:kernel-call
 """,
         },
@@ -227,6 +233,26 @@ fast.run()  # all=manual:kernel-call
             "a.py": "try:\n    import fast\nexcept ImportError:\n    fast = None\n"
             "y = fast.run(x) if fast else x  # all=advice:kernel-call",
         },
+    ),
+    "a subpackage with a library's name": (
+        "cuda-library triton-kernel",
+        "gaudi",
+        {
+            "pkg/__init__.py": "",
+            "pkg/triton/__init__.py": "",
+            "pkg/triton/add.py": "import triton  # all=manual:cuda-library\n@triton.jit\n"
+            "def add(x):  # all=manual:triton-kernel\n    pass\nadd[(1,)](x)  # all=manual:triton-kernel",
+        },
+    ),
+    "torchscript": (
+        "cuda-api",
+        "gaudi",
+        """
+def export(model):
+    return torch.jit.script(model)  # all=review:cuda-api
+def serve(model, device):
+    return torch.jit.trace(model.to(device), x)  # all=manual:cuda-api
+""",
     ),
     "triton": (
         "triton-kernel",
@@ -294,11 +320,15 @@ LIBRARY = {
             pass
     """,
     "lib/run.py": """
+        import torch
         from .kernels import launch
         def run(x, fast=False):
             return launch(x) if fast else x
         def safe(x):
-            return safe(x - 1)
+            kinds = ["cuda", "cpu"]
+            return torch.cuda.is_available() and safe(x.to(kinds[1]))
+        def move(x):
+            return x.float().cuda()
     """,
 }
 
@@ -306,14 +336,15 @@ LIBRARY = {
 @pytest.mark.parametrize("by_path", [False, True])
 def test_follow_gives_the_chain(offramp, project, by_path):
     site = project(LIBRARY, "site")
-    root = project({"a.py": "import lib\nlib.Block()\nlib.run(1)\nlib.safe(1)\n"})
+    root = project({"a.py": "import lib\nlib.Block()\nlib.run(1)\nlib.safe(1)\nlib.move(1)\n"})
     assert offramp("scan", root, "--to", "gaudi", "--format", "json", status=0).findings == []
     flags = ["--follow", site / "lib" if by_path else "lib", "--format", "json"]
-    block, run = offramp("scan", root, "--to", "gaudi", *flags, env={"PYTHONPATH": str(site)}, status=1).findings
+    block, run, move = offramp("scan", root, "--to", "gaudi", *flags, env={"PYTHONPATH": str(site)}, status=1).findings
     assert (block["line"], block["level"], run["line"], run["level"]) == (2, "manual", 3, "review")
     assert (
         "lib.layers.Block -> lib.layers.Base.forward -> lib.layers.Base.inner -> lib.kernels.launch" in block["message"]
     )
+    assert (move["line"], move["level"]) == (5, "manual")
     assert "lib/kernels.py:3" in run["message"]
 
 
@@ -323,3 +354,9 @@ def test_follow_does_not_run_the_package_and_names_a_missing_one(offramp, projec
     offramp("scan", root, "--to", "ascend", "--follow", "loud", env={"PYTHONPATH": str(site)}, status=0)
     assert not (tmp_path / "ran").exists()
     assert "no_such_package" in offramp("scan", root, "--to", "ascend", "--follow", "no_such_package", status=2).stderr
+
+
+def test_follow_finds_no_certain_blocker_in_a_library_that_supports_the_target(offramp, project):
+    root = project({"a.py": "from accelerate import Accelerator\nAccelerator().prepare(model)\n"})
+    findings = offramp("scan", root, "--to", "gaudi", "--follow", "accelerate", "--format", "json", status=0).findings
+    assert "library" in {f["rule"] for f in findings}

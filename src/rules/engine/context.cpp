@@ -4,6 +4,7 @@
 #include <array>
 
 #include "rules/torch/kinds.h"
+#include "targets/cuda_api.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -97,7 +98,12 @@ std::string_view Context::usual_name(std::string_view name) {
 }
 
 bool Context::is_own(std::string_view name) const {
-  return name.starts_with("<here>") || (!name.empty() && project_.modules.owns(path_, name));
+  if (name.starts_with("<here>")) return true;
+  if (name.empty() || !project_.modules.owns(path_, name)) return false;
+  // A package's ops/triton/ or integrations/deepspeed.py does not hide the library of that name.
+  const auto root = project_.modules.root_for(path_, name);
+  const bool inside_package = root && !root->empty() && project_.modules.is_package(*root);
+  return !inside_package || (!is_listed_cuda_api(top_of(name)) && table("libraries").find(top_of(name)) == nullptr);
 }
 
 bool Context::ask(std::vector<Slot> slots, Bits bits) {

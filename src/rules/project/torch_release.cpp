@@ -126,7 +126,9 @@ void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch
     add_torch_npu(file, torch, list, *release);
   } else if (release == nullptr || !version_meets((*release)["torch"], torch.versions) || pins_a_cuda_build(torch)) {
     const Row& known = release != nullptr ? *release : vendor.data("releases").rows().back();
-    file.report(kTorchRelease, portable || torch.list == "command" ? Level::Review : Level::Manual, offset,
+    // Intel's bridge checks only the line, so another patch release may do.
+    const bool may_do = vendor.vendor == Vendor::Gaudi && release != nullptr && !pins_a_cuda_build(torch);
+    file.report(kTorchRelease, portable || may_do || torch.list == "command" ? Level::Review : Level::Manual, offset,
                 fmt::format("torch{} is not a build that {} is known to run", torch.versions, vendor.title()),
                 fmt::format("Allow torch {}, or name another release with --torch. {}", known["torch"],
                             file.vendor_advice("torch")));

@@ -139,6 +139,7 @@ void check_kernel_call(Context& context, Node call) {
   const bool is_operator = name.starts_with("torch.ops.");
   const std::string_view function = name.empty() ? callee_name(call) : leaf_of(name);
   const std::string* place = beyond != nullptr ? beyond->cuda_binding(is_operator ? name : function) : nullptr;
+  if (beyond != nullptr && beyond->binds_host_code(is_operator ? name : function)) return;
   const std::string_view owner = owner_of(name);
 
   Node loaded = call.missing();
@@ -156,13 +157,13 @@ void check_kernel_call(Context& context, Node call) {
     return;
 
   const bool optional = has_fallback(context, call) || (loaded && has_fallback(context, loaded));
-  const std::string where = place != nullptr ? fmt::format(", bound at {}", *place)
+  const std::string where = place != nullptr && !place->empty() ? fmt::format(", bound at {}", *place)
                             : loaded
                                 ? fmt::format(", built on line {}", context.recorder().lines().line(loaded.begin()))
                                 : "";
   context.report(kKernelCall, optional ? Level::Advice : Level::Manual, call,
                  fmt::format("`{}` calls into a CUDA extension{}{}", function, where,
-                             optional ? "; the fallback will run in its place" : ""),
+                             optional ? "; it is optional here, so check what runs without it" : ""),
                  kernel_remedy(context.target()));
 }
 

@@ -80,13 +80,13 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
   const auto offset = [&](std::string_view token) { return static_cast<uint32_t>(token.data() - text.data()); };
   const auto token = [&](size_t i) { return i < tokens.size() ? tokens[i] : std::string_view(); };
   const bool is_cuda_source = lower(path).ends_with(".cu");
-  NativeFile file{.needs_cuda = is_cuda_source};
+  NativeFile file{.needs_cuda = is_cuda_source, .speaks_of_cuda = is_cuda_source};
   std::vector<std::string_view> kernels;
   std::string_view space, key;  // of the TORCH_LIBRARY block that the token is in
-  bool speaks_of_cuda = is_cuda_source;
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view word = tokens[i];
-    speaks_of_cuda |= word.size() >= 4 && word != "is_cuda" && word[0] != '"' && contains(lower(word), "cuda");
+    file.speaks_of_cuda |= word.size() >= 4 && word != "is_cuda" && word[0] != '"' && contains(lower(word), "cuda");
+    if (token(i + 1) == "(") file.functions.emplace(word);
     if (word == "include") file.needs_cuda |= includes_cuda(tokens, i);
     if (word == "__global__" && !kernel_name(tokens, i).empty()) kernels.push_back(kernel_name(tokens, i));
     if (word == "PYBIND11_MODULE") space = key = {};
@@ -104,10 +104,12 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
     // A schema alone, or a kernel for another device, binds nothing to CUDA.
     const bool binds = word == "def" ? space.empty() || token(at + 1) == "," : portable || device.ends_with("CUDA");
     if (!binds) continue;
+    size_t symbol = at + 2;  // the last name of `&space::function`
+    while (one_of(token(symbol), {"&", ":"}) || token(symbol + 1) == ":") ++symbol;
     file.exports.push_back({space.empty() ? std::string(name) : fmt::format("torch.ops.{}.{}", space, name),
-                            fmt::format("{}:{}", path, recorder.lines().line(offset(word))), portable});
+                            fmt::format("{}:{}", path, recorder.lines().line(offset(word))), std::string(token(symbol)),
+                            portable});
   }
-  if (!speaks_of_cuda) std::erase_if(file.exports, [](const NativeFile::Export& one) { return !one.portable; });
   file.needs_cuda |= !kernels.empty();
   if (kernels.empty() && !is_cuda_source) return file;
 
@@ -123,13 +125,27 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
 
 void BeyondPython::add(const NativeFile& file) {
   has_cuda_sources |= file.needs_cuda;
-  for (const NativeFile::Export& one : file.exports)
-    exports.try_emplace(one.name, one).first->second.portable |= one.portable;
+  (file.speaks_of_cuda ? cuda_functions : host_functions).insert(file.functions.begin(), file.functions.end());
+  for (const NativeFile::Export& one : file.exports) {
+    const auto [entry, fresh] = exports.try_emplace(one.name, Bound{one});
+    Bound& bound = entry->second;
+    if (!fresh && !contains(one.name, ".")) bound.place = bound.symbol = "";
+    bound.portable |= one.portable;
+    bound.in_cuda_file |= file.speaks_of_cuda;
+  }
 }
 
 const std::string* BeyondPython::cuda_binding(std::string_view name) const {
   const auto found = exports.find(name);
-  return has_cuda_sources && found != exports.end() && !found->second.portable ? &found->second.place : nullptr;
+  if (!has_cuda_sources || found == exports.end() || found->second.portable) return nullptr;
+  const Bound& bound = found->second;
+  return bound.in_cuda_file || cuda_functions.contains(bound.symbol) ? &bound.place : nullptr;
+}
+
+bool BeyondPython::binds_host_code(std::string_view name) const {
+  const auto found = exports.find(name);
+  return found != exports.end() && host_functions.contains(found->second.symbol) &&
+         !cuda_functions.contains(found->second.symbol);
 }
 
 void excuse_optional_kernels(std::vector<Finding>& findings) {

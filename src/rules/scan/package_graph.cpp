@@ -31,14 +31,27 @@ bool runs_always(Node node) {
   return true;
 }
 
-// A port leaves an installed package as it is, so what it would rewrite there can fail too. Questions such as
-// is_available() only get another answer.
-bool blocks(const Finding& finding) {
-  if (finding.level == Level::Manual) return true;
-  return finding.level == Level::Auto && !contains(finding.snippet, "_available") && !contains(finding.snippet, "==") &&
-         !contains(finding.snippet, "is_cuda") && !contains(finding.snippet, "manual_seed") &&
-         !contains(finding.snippet, "empty_cache") &&
-         (contains(finding.snippet, "cuda") || contains(finding.snippet, "nccl"));
+bool always_blocks(const Finding& finding) {
+  return finding.level == Level::Manual || (finding.level == Level::Auto && finding.rule == "cuda-library");
+}
+
+// A port leaves an installed package as it is, so what it would rewrite there fails too, if it acts on the device. A
+// mere name of one, or a question such as is_available(), does no harm. `start` is the use's first token.
+bool acts_on_cuda(Node start) {
+  if (const Node string = start.is(Kind::String) ? start : start.enclosing(Kind::String)) {
+    Node value = string;
+    if (callee_name(call_taking(value)) == "device") value = call_taking(value);
+    return keyword_of(value) == "device" || one_of(callee_name(call_taking(value)), {"to", "init_process_group"});
+  }
+  for (Node link = start; link.parent().is(Kind::Attribute, Kind::Call); link = link.parent()) {
+    const std::string_view name = callee_name(link.parent());
+    if (name.starts_with("is_") || contains(name, "seed") ||
+        one_of(name, {"empty_cache", "device_count", "autocast", "GradScaler", "custom_fwd", "custom_bwd"})) {
+      return false;
+    }
+    if (name == "cuda" || (!name.empty() && contains(link.text(), "cuda."))) return true;
+  }
+  return false;
 }
 
 // Reads the units of one module.
@@ -49,7 +62,8 @@ class ModuleReader {
     const std::string_view path = source.path;
     module_ = path.ends_with("__init__.py") ? package_ : replace_all(path.substr(0, path.rfind('.')), "/", ".");
     for (const Finding& finding : outcome.findings) {
-      if (blocks(finding)) blockers_.emplace(finding.line, &finding);
+      if (always_blocks(finding)) blockers_[finding.line] = &finding;
+      if (finding.level == Level::Auto) blockers_.emplace(finding.line, &finding);
     }
   }
 
@@ -95,7 +109,7 @@ class ModuleReader {
   void add_blocker(Node place, Node user, bool at_column) {
     const auto found = blockers_.find(lines_.line(place.begin()));
     if (found == blockers_.end() || (at_column && lines_.column(place.end()) <= found->second->column)) return;
-    if (user.enclosing(Kind::If) && under_main_guard(user)) return;
+    if (under_main_guard(user) || !(always_blocks(*found->second) || (at_column && acts_on_cuda(place)))) return;
     Unit& unit = unit_of(user);
     const bool always = is_certain(user) && !user.enclosing(Kind::Parameters);
     if (unit.blocker && (unit.blocks_always || !always)) return;

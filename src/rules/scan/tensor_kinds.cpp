@@ -24,6 +24,10 @@ void report_kind(Context& context, Node at, Node call, std::string_view subject,
   static const Table& support = table("tensor-support");
   const Place place = final_place(context, call);
   if (place == Place::Host) return;
+  // Such code is reached only with a complex tensor, and what made that has the finding.
+  for (Node choice = call; (choice = choice.enclosing(Kind::If));) {
+    if (callee_name(choice.first()) == "is_complex" && choice[Field::Consequence].contains(call)) return;
+  }
   // Pairs are viewed as complex numbers to rotate activations, which are never on the host.
   const bool certain = place == Place::Device || is_in_forward(call) || subject == "torch.view_as_complex";
   for (const Target* vendor : context.target().vendors()) {

@@ -69,7 +69,8 @@ void check_compile(Context& context, Node name) {
   if (context.targets(Vendor::Gaudi) && settled_here) {
     set_gaudi_arguments(context, fix, name, call);
   } else if (method || lazy) {
-    return context.report(kCompileRule, Level::Manual, name, "this compiles with a backend that Gaudi may lack",
+    return context.report(kCompileRule, lazy || backend ? Level::Manual : Level::Review, name,
+                          "this compiles with a backend that Gaudi may lack",
                           lazy ? "Lazy mode compiles nothing: pass disable=True."
                                : "Pass backend=\"hpu_backend\" there, or use torch.compile(model) and port again.");
   } else {

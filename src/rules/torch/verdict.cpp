@@ -49,6 +49,15 @@ bool use_has(Context& context, Node use, std::string_view condition) {
   if (condition == "statement")
     return is_statement(call) && use.is(Kind::Attribute) && !context.targets(Vendor::Portable);
   if (condition == "resumes") return context.noted("resumes");
+  if (condition == "near_device") {
+    Node around = use;
+    while (around.enclosing(Kind::Function)) around = around.enclosing(Kind::Function);
+    if (around == use) around = use.parent().is(Kind::Decorator) ? use.parent().parent() : context.root();
+    return static_cast<bool>(around.walk().find([](Node part) {
+      const std::string_view text = part.is(Kind::Identifier, Kind::String) ? part.text() : "";
+      return has_word(text, "cuda") || has_word(text, "hpu") || has_word(text, "device");
+    }));
+  }
   if (condition == "profiles") return profiles_the_device(context);
   return arguments_meet(call, condition);
 }
