@@ -19,9 +19,12 @@ CLI::Option* add_path_option(CLI::App& app, const std::string& names, std::files
 }
 
 void ProjectFlags::add_to(CLI::App& app) {
-  CLI::Option* path = add_path_option(app, "path", job.input, "A folder or one file");
-  add_path_option(app, "-i,--input", job.input, "The same, as Huawei spells it: -o is then a parent folder")
-      ->excludes(path);
+  add_path_option(app, "path", path, "A folder or one file");
+  add_path_option(app, "-i,--input", job.input, "The same, as Huawei spells it: -o is then a parent folder");
+  app.add_flag("--distributed", job.distributed, "Also convert training on one device to training on several");
+  add_path_option(app, "-m,--main", job.main_script, "The entry script, where there is doubt");
+  app.add_option("-t,--model,--target_model", job.model,
+                 "The model's variable, where there is doubt; commas for several");
   add_target_flags(app, job.target);
   app.add_option("--version", job.target.torch)->group("");  // Huawei's long form of -v
   app.add_option("--exclude", job.exclude, "Leave alone what this .gitignore pattern matches; may be repeated")
@@ -38,6 +41,14 @@ void ProjectFlags::add_to(CLI::App& app) {
 }
 
 void ProjectFlags::finish(const CLI::App& app) {
+  if (job.input.empty()) {
+    job.input = path;
+  } else if (path == "distributed") {  // Huawei's spelling
+    job.distributed = true;
+  } else if (!path.empty()) {
+    throw Error("name the input once: as a path or with --input");
+  }
+  if (!job.model.empty() && !job.distributed) throw Error("--model needs --distributed");
   if (job.input.empty()) throw Error("name a folder or file to " + app.get_name());
   if (std::filesystem::exists(report_folder) && !std::filesystem::is_directory(report_folder)) {
     throw Error("the report folder " + report_folder.string() + " is a file");

@@ -8,6 +8,7 @@ namespace offramp {
 
 struct ProjectFlags {
   ProjectJob job;
+  std::filesystem::path path;  // the input, if it came without -i
   std::string format = "text";
   std::filesystem::path report_folder;
 

@@ -9,6 +9,7 @@
 #include "project/writer.h"
 #include "report/baseline.h"
 #include "report/progress.h"
+#include "util/error.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -23,6 +24,17 @@ struct JobPlan {
   BeyondPython beyond;
 };
 
+// The project's own name for the file that --main means.
+std::string find_main_script(const ProjectTree& tree, const std::filesystem::path& given) {
+  namespace fs = std::filesystem;
+  for (const fs::path& path : {given.lexically_normal(), fs::proximate(given, tree.root)}) {
+    for (const TreeFile& file : tree.files) {
+      if (file.path == path.generic_string()) return file.path;
+    }
+  }
+  throw Error(fmt::format("--main: the project has no file {}", given.string()));
+}
+
 JobPlan plan_job(const ProjectJob& job) {
   Settings settings = Settings::find(job.input);
   TargetChoice choice = settings.under(job.target);
@@ -34,6 +46,9 @@ JobPlan plan_job(const ProjectJob& job) {
   const std::filesystem::path& baseline = job.baseline.empty() ? settings.baseline : job.baseline;
   if (!baseline.empty()) plan.baseline = Baseline::read(baseline);
   plan.tree = walk_project(job.input, settings.exclusions);
+  if (!job.main_script.empty()) plan.options.main_script = find_main_script(plan.tree, job.main_script);
+  plan.options.distributed = job.distributed;
+  plan.options.model = job.model;
   if (!plan.tree.one_file) plan.options.project_name = plan.tree.root.filename();
   plan.options.list_unknown_apis = job.list_unknown_apis;
   if (!job.follow.empty()) plan.beyond.followed = follow_packages(job.follow, plan.options);

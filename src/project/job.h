@@ -13,6 +13,9 @@ namespace offramp {
 struct ProjectJob {
   std::filesystem::path input;
   bool huawei_spelling = false;  // the input came with -i
+  bool distributed = false;
+  std::filesystem::path main_script;  // from the project or from the working directory
+  std::string model;
   TargetChoice target;
   std::vector<std::string> exclude;
   std::vector<std::string> follow;

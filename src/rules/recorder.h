@@ -22,6 +22,9 @@ struct CheckOptions {
   bool verify_edits = true;         // parse the edited text again; only edits that are never applied can do without
   unsigned threads = 0;             // 0: one per core
   std::function<void()> file_done;  // for a progress bar; called from any thread
+  bool distributed = false;         // also convert to several devices
+  std::string main_script;          // the entry script, relative to the project; empty to find it
+  std::string model;                // the models' variables, separated by commas; empty to find them
   bool list_unknown_apis = false;
   const BeyondPython* beyond = nullptr;  // rules/scan/beyond_python.h
 };
