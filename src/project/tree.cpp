@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "project/folder.h"
 #include "project/git.h"
 #include "project/ignore.h"
 #include "util/error.h"
 #include "util/files.h"
+#include "util/text.h"
 
 namespace offramp {
 namespace {
@@ -122,7 +125,10 @@ ProjectTree walk_project(const fs::path& input, const std::vector<Exclusion>& ex
     if (is_data) tree.skipped.push_back(file.path + " (data)");
     return is_data;
   });
-  if (tree.files.empty()) {
+  const auto is_plain_cpp = [](const TreeFile& file) {
+    return file.kind == FileKind::Native && !lower(fs::path(file.path).extension().native()).starts_with(".cu");
+  };
+  if (std::all_of(tree.files.begin(), tree.files.end(), is_plain_cpp)) {
     throw Error(fmt::format("nothing to check in {}: no Python, notebook, script or config{}", input.string(),
                             tree.skipped.empty() ? "" : "; skipped " + tree.skipped.front()));
   }

@@ -78,6 +78,8 @@ angles.to_sparse()  # gaudi=manual:tensor-kind ascend=review:tensor-kind
 torch.sparse.mm(angles, angles)  # all=manual:tensor-kind
 if angles.is_complex():
     torch.view_as_real(angles)
+def window(device="cpu"):
+    return torch.fft.rfft(torch.hann_window(8, device=device))  # gaudi=review:tensor-kind
 def features(wave):
     return torch.stft(wave, 8)  # gaudi=review:tensor-kind
 """,
@@ -148,6 +150,16 @@ def gate(a, b):
     return F.silu(a) * b  # ascend=advice:fused-operator
 torch.optim.SGD(weights)  # ascend=advice:fused-operator gaudi=advice:fused-operator
 torch.optim.SGD(others)
+""",
+    ),
+    "already fused": (
+        "fused-operator",
+        "gaudi",
+        """
+if FusedSDPA:
+    y = FusedSDPA.apply(q, k, v)
+else:
+    y = F.scaled_dot_product_attention(q, k, v)
 """,
     ),
     "training loop": (
@@ -290,6 +302,13 @@ def test_a_cause_is_reported_once_for_the_project(offramp, project):
     [finding] = offramp("scan", root, "--to", "ascend", "--format", "json", status=0).findings
     assert finding["path"] == "a.py"
     assert "2 more places" in finding["remedy"]
+
+
+def test_plain_cpp_alone_is_nothing_to_scan(offramp, project):
+    offramp("scan", project({"a.cpp": "int f();"}), "--to", "ascend", status=2)
+    kernel = b"\xef\xbb\xbf// caf\xe9\r\n\r\n__global__ void k() {}\r\n"
+    [finding] = offramp("scan", project({"K.CU": kernel}), "--to", "ascend", "--format", "json", status=1).findings
+    assert (finding["rule"], finding["line"]) == ("cuda-kernel", 3)
 
 
 def test_unknown_apis_are_a_count_unless_asked_for(offramp, project):

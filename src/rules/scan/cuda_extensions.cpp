@@ -125,7 +125,8 @@ Node loading_call(Context& context, Node object, int depth = 0) {
     if (const Node call = loading_call(context, binding->value, depth + 1)) return call;
   }
   const Node maker = object.is(Kind::Call) ? context.names().definition(callee(object)) : object.missing();
-  if (!maker.is(Kind::Function)) return object.missing();
+  constexpr uint32_t kLargestLoader = 1000;  // nodes
+  if (!maker.is(Kind::Function) || maker.past() - maker.index() > kLargestLoader) return object.missing();
   return maker.walk().find([&](Node part) { return !cuda_builder(context, part).empty(); });
 }
 

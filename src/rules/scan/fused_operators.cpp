@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <unordered_set>
+
 #include "rules/scan/limits.h"
 #include "util/text.h"
 
@@ -20,10 +22,22 @@ const Table& fused_forms() {
   return forms;
 }
 
+// Notes, under the file's path, the fused forms that it calls already.
+const Survey kFusedSurvey({Kind::Call}, [](Context& context, Node call) {
+  static const std::unordered_set<std::string_view> kNames = [] {
+    std::unordered_set<std::string_view> names;
+    for (const Row& row : fused_forms().rows()) names.insert(leaf_of(row["replacement"]));
+    return names;
+  }();
+  const std::string_view name = callee_name(call) == "apply" ? last_name(receiver(call)) : callee_name(call);
+  if (kNames.contains(name)) context.note(context.path(), name);
+});
+
 // A portable port is offered only what runs everywhere.
 void suggest_fused(Context& context, Node at, std::string_view pattern, std::string_view subject) {
   const Row* row = row_for(context, fused_forms(), pattern, context.target(), at);
-  if (row == nullptr || context.mentions(leaf_of((*row)["replacement"])) || !context.mentions("torch")) return;
+  if (row == nullptr || !context.once([&] { return context.mentions("torch"); })) return;
+  if (context.noted(context.path(), leaf_of((*row)["replacement"]))) return;
   report_once(context, kFusedOperator, Level::Advice, at, std::string((*row)["replacement"]),
               fmt::format("{} has a fused form: `{}`", subject, (*row)["replacement"]), std::string((*row)["note"]));
 }

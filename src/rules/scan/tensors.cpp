@@ -16,26 +16,36 @@ std::string_view usual_dtype(std::string_view name) {
   return is_dtype ? name : "";
 }
 
-// Anything but a literal "cpu" is taken for the accelerator, as this is a GPU script.
-Place place_named(Node device) {
+// Anything but "cpu", or a variable that starts as that, is taken for the accelerator, as this is a GPU script.
+Place place_named(const Context& context, Node device) {
   if (!device || device.is(Kind::None)) return Place::Unknown;
   const Node name = device.is(Kind::Call) && callee_name(device) == "device" ? argument(device, 0) : device;
   if (const auto text = plain_string(name)) return one_of(*text, {"cpu", "meta"}) ? Place::Host : Place::Device;
+  if (device.is(Kind::Identifier)) {
+    const auto bindings = context.scopes().reaching(device);
+    if (bindings.size() == 1) {
+      const bool is_default = bindings[0]->how == Binding::Parameter;
+      const Node given = is_default ? bindings[0]->value.last() : bindings[0]->value;
+      if (plain_string(callee_name(given) == "device" ? argument(given, 0) : given) == "cpu") {
+        return is_default ? Place::Unknown : Place::Host;
+      }
+    }
+  }
   return has_word(last_name(device), "cpu") ? Place::Host : Place::Device;
 }
 
 // Where a call itself puts its result.
-Place place_given(Node call) {
+Place place_given(const Context& context, Node call) {
   const std::string_view method = receiver(call) ? callee_name(call) : "";
   if (one_of(method, {"cuda", "npu"})) return Place::Device;
   if (one_of(method, {"cpu", "numpy"})) return Place::Host;
-  if (const Node device = keyword_value(call, "device")) return place_named(device);
+  if (const Node device = keyword_value(call, "device")) return place_named(context, device);
   const Node first = argument(call, 0);
   if (method != "to" || !first) return Place::Unknown;
   const std::string text = lower(first.text());
   const bool is_device =
       first.is(Kind::String, Kind::Integer) || contains(text, "dev") || contains(text, "rank") || contains(text, "gpu");
-  return is_device ? place_named(first) : Place::Unknown;
+  return is_device ? place_named(context, first) : Place::Unknown;
 }
 
 class TensorTracer {
@@ -131,14 +141,15 @@ class TensorTracer {
       facts = trace(receiver(call));
       const bool keeps_dtype = one_of(method, {"cuda", "npu", "cpu", "view", "reshape", "contiguous", "clone", "detach",
                                                "flatten", "transpose", "permute", "squeeze", "unsqueeze"});
-      if (!keeps_dtype && !(method == "to" && place_given(call) != Place::Unknown)) facts.dtype = {};
+      if (!keeps_dtype && !(method == "to" && place_given(context_, call) != Place::Unknown)) facts.dtype = {};
       if (!argument(call, 0) && !usual_dtype(method).empty()) facts = {true, facts.place, usual_dtype(method)};
       if (method == "to" && dtype_given(call).empty()) facts.place = Place::Unknown;
       facts.is_tensor |= one_of(method, {"cuda", "npu", "cpu", "detach", "contiguous"});
     } else {
       return {};
     }
-    if (const Place place = place_given(call); place != Place::Unknown) facts.place = place;
+    const Node device = keyword_value(call, "device");
+    if (const Place place = place_given(context_, call); place != Place::Unknown || device) facts.place = place;
     if (const std::string_view dtype = dtype_given(call); !dtype.empty()) facts.dtype = dtype;
     return facts;
   }
@@ -182,7 +193,7 @@ Place final_place(Context& context, Node call) {
   if (own == Place::Device) return own;
   for (Node link = call; link.field() == Field::Object && call_of(link.parent());) {
     link = call_of(link.parent());
-    if (place_given(link) == Place::Device) return Place::Device;
+    if (place_given(context, link) == Place::Device) return Place::Device;
     if (!one_of(callee_name(link), {"coalesce", "contiguous", "clone", "view", "reshape"})) break;
   }
   // A parameter or buffer moves with its module.
