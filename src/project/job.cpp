@@ -55,7 +55,7 @@ JobPlan plan_job(const ProjectJob& job) {
   return plan;
 }
 
-Survey run_plan(JobPlan& plan) {
+ProjectSurvey run_plan(JobPlan& plan) {
   ProgressBar progress(plan.tree.files.size());
   CheckOptions options = plan.options;
   options.beyond = &plan.beyond;
@@ -68,7 +68,7 @@ std::string first_few(std::span<const std::string> items, size_t most) {
   return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
 }
 
-Report report_survey(const ProjectJob& job, const JobPlan& plan, Survey& survey) {
+Report report_survey(const ProjectJob& job, const JobPlan& plan, ProjectSurvey& survey) {
   const Target& target = plan.options.target;
   Report report{.findings = std::move(survey.findings), .diff = job.wants_diff ? survey.diff() : ""};
   const int64_t known = plan.baseline.remove_known(report.findings);
@@ -100,7 +100,7 @@ Report report_survey(const ProjectJob& job, const JobPlan& plan, Survey& survey)
 Report scan_project(const ProjectJob& job) {
   JobPlan plan = plan_job(job);
   plan.options.verify_edits = job.wants_diff;
-  Survey survey = run_plan(plan);
+  ProjectSurvey survey = run_plan(plan);
   const size_t found = survey.findings.size();
   Report report = report_survey(job, plan, survey);
   report.command = "scan";
@@ -120,7 +120,7 @@ Report port_project(const ProjectJob& job, const PortOutput& output) {
   JobPlan plan = plan_job(job);
   const bool copies = !output.copy.empty();
   const auto destination = copies ? choose_destination(plan.tree, output.copy, job.huawei_spelling) : output.copy;
-  Survey survey = run_plan(plan);
+  ProjectSurvey survey = run_plan(plan);
   Report report = report_survey(job, plan, survey);
   report.command = "port";
   if (output.in_place) write_in_place(survey, output.force);

@@ -55,7 +55,7 @@ Outline outline_magics(const Notebook& notebook) {
 
 class Surveyor {
  public:
-  Surveyor(Survey& survey, const CheckOptions& options, bool torch_chosen)
+  Surveyor(ProjectSurvey& survey, const CheckOptions& options, bool torch_chosen)
       : survey_(survey),
         files_(survey.tree.files),
         options_(options),
@@ -184,7 +184,7 @@ class Surveyor {
     survey_.changes.push_back({path, {{0, static_cast<uint32_t>(old.size()), text}}});
   }
 
-  Survey& survey_;
+  ProjectSurvey& survey_;
   const std::vector<TreeFile>& files_;
   const CheckOptions& options_;
   ProjectContext context_;
@@ -194,11 +194,11 @@ class Surveyor {
 
 }  // namespace
 
-std::string Survey::ported_text(const FileChange& change) const {
+std::string ProjectSurvey::ported_text(const FileChange& change) const {
   return apply_edits(change.is_new ? "" : read_file(tree.root / change.path), change.edits);
 }
 
-std::string Survey::diff() const {
+std::string ProjectSurvey::diff() const {
   std::string text;
   for (const auto& [path, edits, is_new] : changes) {
     text += is_new ? unified_diff(path, std::nullopt, edits) : unified_diff(path, read_file(tree.root / path), edits);
@@ -206,8 +206,8 @@ std::string Survey::diff() const {
   return text;
 }
 
-Survey survey_project(ProjectTree tree, const CheckOptions& options, bool torch_chosen) {
-  Survey survey{.tree = std::move(tree)};
+ProjectSurvey survey_project(ProjectTree tree, const CheckOptions& options, bool torch_chosen) {
+  ProjectSurvey survey{.tree = std::move(tree)};
   Surveyor(survey, options, torch_chosen).run();
   return survey;
 }

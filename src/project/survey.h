@@ -16,7 +16,7 @@ struct FileChange {
   bool is_new = false;
 };
 
-struct Survey {
+struct ProjectSurvey {
   ProjectTree tree;
   std::vector<Finding> findings;    // sorted
   std::vector<FileChange> changes;  // sorted by path
@@ -29,6 +29,6 @@ struct Survey {
 };
 
 // `torch_chosen`: the user named the release. Throws Error.
-Survey survey_project(ProjectTree tree, const CheckOptions& options, bool torch_chosen);
+ProjectSurvey survey_project(ProjectTree tree, const CheckOptions& options, bool torch_chosen);
 
 }  // namespace offramp

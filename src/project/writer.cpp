@@ -43,7 +43,7 @@ void write_like(const fs::path& path, std::string_view text, const fs::path& mod
 
 class TreeCopier {
  public:
-  TreeCopier(const Survey& survey, fs::path destination)
+  TreeCopier(const ProjectSurvey& survey, fs::path destination)
       : survey_(survey), root_(survey.tree.root), destination_(std::move(destination)) {
     for (const TreeFile& file : survey.tree.files) {
       if (!is_config(file.kind)) mark_as_code(file.path);
@@ -133,7 +133,7 @@ class TreeCopier {
     if (!copy.empty()) fs::permissions(copy, fs::status(folder).permissions() | fs::perms::owner_all);
   }
 
-  const Survey& survey_;
+  const ProjectSurvey& survey_;
   const fs::path& root_;
   fs::path destination_;
   std::map<fs::path, const FileChange*> changes_;
@@ -142,7 +142,7 @@ class TreeCopier {
   Staging staging_;
 };
 
-void copy_one_file(const Survey& survey, const fs::path& destination) {
+void copy_one_file(const ProjectSurvey& survey, const fs::path& destination) {
   const std::string& name = survey.tree.files.front().path;
   std::map<std::string, FileChange> files = {{name, {name}}};
   for (const FileChange& change : survey.changes) files[change.path] = change;
@@ -197,13 +197,13 @@ fs::path choose_destination(const ProjectTree& tree, const fs::path& output, boo
   return resolved(file);
 }
 
-std::vector<std::string> write_copy(const Survey& survey, const fs::path& destination) {
+std::vector<std::string> write_copy(const ProjectSurvey& survey, const fs::path& destination) {
   if (!survey.tree.one_file) return TreeCopier(survey, destination).copy();
   copy_one_file(survey, destination);
   return {};
 }
 
-void write_in_place(const Survey& survey, bool force) {
+void write_in_place(const ProjectSurvey& survey, bool force) {
   const ProjectTree& tree = survey.tree;
   const auto real_path = [&](const FileChange& change) { return fs::weakly_canonical(tree.root / change.path); };
   std::vector<fs::path> overwritten;

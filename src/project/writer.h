@@ -14,9 +14,9 @@ namespace offramp {
 std::filesystem::path choose_destination(const ProjectTree& tree, const std::filesystem::path& output, bool is_parent);
 
 // Returns what was left out, each with the reason.
-std::vector<std::string> write_copy(const Survey& survey, const std::filesystem::path& destination);
+std::vector<std::string> write_copy(const ProjectSurvey& survey, const std::filesystem::path& destination);
 
 // Without `force`, refuses to overwrite what git cannot restore.
-void write_in_place(const Survey& survey, bool force);
+void write_in_place(const ProjectSurvey& survey, bool force);
 
 }  // namespace offramp
