@@ -32,6 +32,16 @@ void ProjectFlags::add_to(CLI::App& app) {
   app.add_option("--follow", job.follow, "Report calls that reach CUDA code in this installed package; may be repeated")
       ->type_name("PACKAGE")
       ->allow_extra_args(false);
+  const auto choose_tensorflow = [this](const std::string& release) {
+    job.tensorflow = release.starts_with('1') ? TensorFlowChoice::One : TensorFlowChoice::Two;
+  };
+  CLI::Option* release = app.add_option_function<std::string>("--tensorflow", choose_tensorflow,
+                                                              "The TensorFlow to port to (default: as the code shows)")
+                             ->check(CLI::IsMember({"1.15", "2.6", "2.6.5"}));
+  app.add_flag_callback(
+         "-c,--compat", [this] { job.tensorflow = TensorFlowChoice::Compat; },
+         "Port TensorFlow 1 code to the compat.v1 of TensorFlow 2.6.5")
+      ->excludes(release);
   app.add_flag("--unknown", job.list_unknown_apis, "List the torch APIs that offramp has never heard of");
   add_path_option(app, "--baseline", job.baseline, "An earlier JSON report, whose findings are not reported again");
   app.add_option("--format", format, "How to print the report")

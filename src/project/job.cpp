@@ -50,6 +50,7 @@ JobPlan plan_job(const ProjectJob& job) {
   plan.options.distributed = job.distributed;
   plan.options.model = job.model;
   if (!plan.tree.one_file) plan.options.project_name = plan.tree.root.filename();
+  plan.options.tensorflow = job.tensorflow;
   plan.options.list_unknown_apis = job.list_unknown_apis;
   if (!job.follow.empty()) plan.beyond.followed = follow_packages(job.follow, plan.options);
   return plan;
@@ -70,7 +71,8 @@ std::string first_few(std::span<const std::string> items, size_t most) {
 
 Report report_survey(const ProjectJob& job, const JobPlan& plan, ProjectSurvey& survey) {
   const Target& target = plan.options.target;
-  Report report{.findings = std::move(survey.findings), .diff = job.wants_diff ? survey.diff() : ""};
+  Report report{
+      .findings = std::move(survey.findings), .diff = job.wants_diff ? survey.diff() : "", .apis = survey.apis};
   const int64_t known = plan.baseline.remove_known(report.findings);
   std::vector<std::string> changed;
   for (const FileChange& change : survey.changes) changed.push_back(change.path);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "report/finding.h"
+#include "rules/recorder.h"
 #include "targets/target.h"
 
 namespace offramp {
@@ -20,6 +21,7 @@ struct ProjectJob {
   std::vector<std::string> exclude;
   std::vector<std::string> follow;
   bool list_unknown_apis = false;
+  TensorFlowChoice tensorflow = TensorFlowChoice::Detect;
   std::filesystem::path baseline;
   unsigned threads = 0;
   bool wants_diff = false;  // in Report::diff

@@ -148,10 +148,12 @@ class Surveyor {
         add_source(files_[i].path);
       }
     }
-    for (int attempt = 1; survey_.tree.one_file && !owners.empty(); ++attempt) {
-      const std::string name = support_module_name(attempt) + ".py";
-      if (name == files_[0].path || !fs::is_regular_file(survey_.tree.root / name)) break;
-      add_source(survey_.neighbours.emplace_back(name));
+    for (const Stack stack : kStacks) {
+      for (int attempt = 1; survey_.tree.one_file && !owners.empty(); ++attempt) {
+        const std::string name = support_module_name(stack, attempt) + ".py";
+        if (name == files_[0].path || !fs::is_regular_file(survey_.tree.root / name)) break;
+        add_source(survey_.neighbours.emplace_back(name));
+      }
     }
     BeyondPython beyond = options_.beyond != nullptr ? *options_.beyond : BeyondPython();
     for (const FileResult& result : results_) beyond.add(result.native);
@@ -160,6 +162,7 @@ class Surveyor {
     PythonOutcome python = check_python(sources_, options);
     for (size_t i = 0; i < owners.size(); ++i) append_outcome(results_[owners[i]].outcome, std::move(python.files[i]));
     survey_.counts = std::move(python.counts);
+    survey_.apis = std::move(python.apis);
     return std::move(python.added);
   }
 

@@ -21,6 +21,7 @@ struct ProjectSurvey {
   std::vector<Finding> findings;    // sorted
   std::vector<FileChange> changes;  // sorted by path
   std::map<std::string, int64_t> counts;
+  ApiUses apis;
   // For one file: the support modules of earlier ports that lie beside it.
   std::vector<std::string> neighbours;
 

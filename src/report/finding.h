@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -42,6 +43,9 @@ void merge_causes(std::vector<Finding>& findings);
 
 using SummaryValue = std::variant<int64_t, std::string, std::vector<std::string>>;
 
+// How often each API is used, by its name, the framework release that it was looked up for, and its status there.
+using ApiUses = std::map<std::array<std::string, 3>, int64_t>;
+
 struct Report {
   std::string command;  // "scan", "port", "rehearse"
   std::vector<Finding> findings;
@@ -53,6 +57,7 @@ struct Report {
   std::string verdict;
   // What the port changes, as a unified diff, for the HTML report.
   std::string diff;
+  ApiUses apis;  // for the workbook
 
   [[nodiscard]] int64_t count(Level level) const;
   [[nodiscard]] std::string headline() const;

@@ -29,6 +29,12 @@ Sheet summary_sheet(const Report& report) {
   return sheet;
 }
 
+Sheet api_sheet(const Report& report) {
+  Sheet sheet{"APIs", {{"api", "release", "status", "uses"}}};
+  for (const auto& [api, uses] : report.apis) sheet.rows.push_back({api[0], api[1], api[2], uses});
+  return sheet;
+}
+
 }  // namespace
 
 void print_text(const Report& report, FILE* stream) {
@@ -48,6 +54,7 @@ void write_report_files(const Report& report, const std::filesystem::path& folde
   std::vector<Sheet> sheets;
   sheets.push_back(findings_sheet(report));
   sheets.push_back(summary_sheet(report));
+  if (!report.apis.empty()) sheets.push_back(api_sheet(report));
   write_file(folder / "report.csv", format_csv(sheets.front()));
   write_xlsx(sheets, folder / "report.xlsx");
 }

@@ -39,8 +39,9 @@ struct FileState {
   std::vector<Question> questions;
   // What it takes from the project's other modules: each module's name and the name taken, separated by a space.
   std::set<std::string> borrowed;
-  std::map<std::string, std::string> support;
-  std::vector<std::string> support_folders;
+  decltype(Needs::support) support;
+  std::map<Stack, std::vector<std::string>> support_folders;
+  ApiUses apis;
   std::map<std::string, int64_t> counts;
 };
 
@@ -52,9 +53,12 @@ class PythonRun {
       : sources_(sources),
         options_(options),
         modules_(paths_of(sources), options.project_name),
-        support_(sources, options.target),
-        view_{options, modules_, support_.name()},
-        files_(sources.size()) {}
+        view_{options, modules_},
+        files_(sources.size()) {
+    for (const Stack stack : kStacks) {
+      view_.support_modules[stack] = support_.try_emplace(stack, sources, options, stack).first->second.name();
+    }
+  }
 
   PythonOutcome run() {
     each_file([&](size_t index) {
@@ -75,12 +79,15 @@ class PythonRun {
     PythonOutcome result;
     for (FileState& file : files_) {
       if (!file.outcome.edits.empty()) {
-        for (const std::string& folder : file.support_folders) support_.add(folder, file.support);
+        for (const auto& [stack, folders] : file.support_folders) {
+          for (const std::string& folder : folders) support_.at(stack).add(folder, file.support[stack]);
+        }
       }
       for (const auto& [name, count] : file.counts) result.counts[name] += count;
+      for (const auto& [api, uses] : file.apis) result.apis[api] += uses;
       result.files.push_back(std::move(file.outcome));
     }
-    result.added = support_.files();
+    for (const auto& [stack, module] : support_) result.added.merge(module.files());
     return result;
   }
 
@@ -105,7 +112,9 @@ class PythonRun {
 
   void check_file(size_t index, Pass pass) {
     const PythonSource& source = sources_[index];
-    if (support_.is_copy(source.path)) return;
+    for (const auto& [stack, module] : support_) {
+      if (module.is_copy(source.path)) return;
+    }
     const Tree tree(source.read());
     FileState state;
     if (const auto& error = tree.error()) {
@@ -137,12 +146,14 @@ class PythonRun {
     context.check(pass == Pass::WithFlow ? graph_ : alone);
 
     state.support = context.needs().support;
-    if (!state.support.empty()) state.support_folders = support_place(context).folders;
+    for (const auto& [stack, names] : state.support)
+      state.support_folders[stack] = support_place(context, stack).folders;
     const std::vector<Edit> imports = import_edits(context);
     state.outcome = context.recorder().take();
     state.outcome.edits.insert(state.outcome.edits.end(), imports.begin(), imports.end());
     state.questions = context.questions();
     state.counts = context.counts();
+    state.apis = std::move(context.apis());
     files_[index] = std::move(state);
   }
 
@@ -171,7 +182,7 @@ class PythonRun {
   const std::vector<PythonSource>& sources_;
   const CheckOptions& options_;
   Modules modules_;
-  SupportModule support_;
+  std::map<Stack, SupportModule> support_;
   ProjectView view_;
   std::vector<FileState> files_;
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 // Runs every Python rule over a project.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -25,10 +26,16 @@ struct PythonOutcome {
   std::map<std::string, std::string> added;
   // Counts for the report's summary.
   std::map<std::string, int64_t> counts;
+  ApiUses apis;
 };
 
-// The name that the support module takes if its first `attempt - 1` choices are the user's.
-std::string support_module_name(int attempt);
+// What ported code runs on: PyTorch, TensorFlow 2 with npu_device, or TensorFlow's sessions with npu_bridge. Each has
+// a support module of its own, so that none imports another's framework.
+enum class Stack : uint8_t { Torch, Eager, Graph };
+inline constexpr std::array kStacks = {Stack::Torch, Stack::Eager, Stack::Graph};
+
+// The name that a support module takes if its first `attempt - 1` choices are the user's.
+std::string support_module_name(Stack stack, int attempt);
 
 PythonOutcome check_python(const std::vector<PythonSource>& sources, const CheckOptions& options);
 

@@ -15,6 +15,9 @@ namespace offramp {
 
 struct BeyondPython;
 
+// What TensorFlow code is ported to: 1.15, 2.6.5, or for code with sessions the `compat.v1` of 2.6.5.
+enum class TensorFlowChoice : uint8_t { Detect, One, Two, Compat };
+
 struct CheckOptions {
   Target target;
   std::vector<std::string> ignored_rules;
@@ -27,6 +30,7 @@ struct CheckOptions {
   std::string model;                // the models' variables, separated by commas; empty to find them
   bool list_unknown_apis = false;
   const BeyondPython* beyond = nullptr;  // rules/scan/beyond_python.h
+  TensorFlowChoice tensorflow = TensorFlowChoice::Detect;
 };
 
 struct Outcome {

@@ -83,9 +83,9 @@ std::string_view Context::usual_name(std::string_view name) {
   const auto [entry, fresh] = usual_names_.try_emplace(name, name);
   std::string& usual = entry->second;
   if (!fresh) return usual;
-  if (const size_t at = name.find(project_.support_module); at != std::string_view::npos) {
-    if ((at == 0 || name[at - 1] == '.') && is_under(name.substr(at), project_.support_module)) {
-      return usual.replace(0, at + project_.support_module.size(), "<support>");
+  if (const size_t at = name.find(project_.support_module()); at != std::string_view::npos) {
+    if ((at == 0 || name[at - 1] == '.') && is_under(name.substr(at), project_.support_module())) {
+      return usual.replace(0, at + project_.support_module().size(), "<support>");
     }
   }
   static const Table& aliases = table("torch/aliases");

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "rules/python.h"
 #include "rules/recorder.h"
 #include "source/shapes.h"
 #include "source/values.h"
@@ -30,7 +31,11 @@ struct Survey {
 struct ProjectView {
   const CheckOptions& options;
   const Modules& modules;
-  std::string support_module;  // the name of the module that a port adds
+  std::map<Stack, std::string> support_modules;  // the names of the modules that a port adds
+
+  [[nodiscard]] const std::string& support_module(Stack stack = Stack::Torch) const {
+    return support_modules.at(stack);
+  }
 };
 
 // A question that a rule put to the flow, and the answer it got. If the whole project answers otherwise than the
@@ -48,12 +53,13 @@ struct Needs {
   struct Import {
     std::string statement;
     Node user;
+    Stack stack = Stack::Torch;  // whose import it follows
   };
   std::vector<Import> imports;
   std::vector<Node> vendor_users;  // nodes that run only once the vendor's package is loaded
   std::vector<Node> removed_statements;
   // Names of the support module. A value chooses among the targets' own, in a portable port.
-  std::map<std::string, std::string> support;
+  std::map<Stack, std::map<std::string, std::string>> support;
   std::map<uint32_t, int> insertions;  // per node, how many insertions are placed around it
 };
 
@@ -102,6 +108,7 @@ class Context {
   [[nodiscard]] bool is_exempt(Node node) const { return exempt_[node.index()]; }
 
   Recorder& recorder() { return recorder_; }
+  ApiUses& apis() { return apis_; }
   Needs& needs() { return needs_; }
   [[nodiscard]] const std::vector<Question>& questions() const { return questions_; }
   [[nodiscard]] const std::map<std::string, int64_t>& counts() const { return counts_; }
@@ -130,6 +137,7 @@ class Context {
   std::unordered_map<std::string_view, std::string> usual_names_;
   std::map<const void*, bool> facts_;
   std::map<std::string, int64_t> counts_;
+  ApiUses apis_;
   Needs needs_;
 };
 

@@ -158,16 +158,17 @@ void Fix::remove_statement(Node statement) {
 
 std::string Fix::spell(std::string_view dotted) { return spell_name(context_, at_, dotted, needs_); }
 
+std::string Fix::module(std::string_view dotted) { return spell_module(context_, at_, dotted, needs_); }
+
 std::string Fix::support_source(std::string_view name, std::string selection) {
-  needs_.support[std::string(name)] = std::move(selection);
-  return support_place(context_).module;
+  needs_.support[stack_][std::string(name)] = std::move(selection);
+  return support_place(context_, stack_).module;
 }
 
 std::string Fix::support(std::string_view name, std::string selection) {
   // TorchScript reads a module's constants, but would have to compile its functions.
   calls_support_ = calls_support_ || std::any_of(name.begin(), name.end(), [](char c) { return c >= 'a' && c <= 'z'; });
-  const std::string module = support_source(name, std::move(selection));
-  return fmt::format("{}.{}", spell_module(context_, at_, module, needs_), name);
+  return fmt::format("{}.{}", module(support_source(name, std::move(selection))), name);
 }
 
 std::string Fix::quoted(std::string_view text) const {
@@ -220,10 +221,10 @@ void Fix::commit(const Rule& rule, std::string message) {
   for (const Node node : replaced_) context_.exempt(node);
   Needs& all = context_.needs();
   if (needs_vendor_) all.vendor_users.push_back(at_);
-  all.imports.insert(all.imports.end(), needs_.imports.begin(), needs_.imports.end());
+  for (const Needs::Import& wanted : needs_.imports) all.imports.push_back({wanted.statement, wanted.user, stack_});
   all.removed_statements.insert(all.removed_statements.end(), needs_.removed_statements.begin(),
                                 needs_.removed_statements.end());
-  all.support.merge(needs_.support);
+  for (auto& [stack, names] : needs_.support) all.support[stack].merge(names);
 }
 
 }  // namespace offramp

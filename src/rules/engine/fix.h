@@ -7,7 +7,8 @@ namespace offramp {
 
 class Fix {
  public:
-  Fix(Context& context, Node at) : context_(context), at_(at) {}
+  Fix(Context& context, Node at, Stack stack = Stack::Torch)
+      : context_(context), at_(at), stack_(stack), needs_vendor_(stack == Stack::Torch) {}
 
   // Whatever lay inside a replaced or removed node is not checked further.
   void replace(Node node, std::string text);
@@ -30,6 +31,7 @@ class Fix {
 
   // How to write these at the place of the fix. Each is imported if it has to be.
   std::string spell(std::string_view dotted);
+  std::string module(std::string_view dotted);
   std::string support(std::string_view name, std::string selection = {});
   [[nodiscard]] std::string quoted(std::string_view text) const;
   // The target's device, to put something on; and its type, to compare with. They differ in a portable port, which
@@ -50,10 +52,11 @@ class Fix {
 
   Context& context_;
   Node at_;
+  Stack stack_;
   std::vector<Edit> edits_;
   std::vector<Node> replaced_;
   Needs needs_;
-  bool needs_vendor_ = true;
+  bool needs_vendor_;
   bool calls_support_ = false;
 };
 

@@ -12,9 +12,10 @@ namespace {
 
 bool is_import(Node statement) { return statement.is(Kind::Import, Kind::ImportFrom); }
 
-bool imports_torch(Node statement) {
-  return is_import(statement) && statement.children().find([](Node item) {
-    return item.field() == Field::Name && top_of(imported_name(item).loaded).starts_with("torch");
+bool imports_framework(Node statement, Stack stack) {
+  const std::string_view framework = stack == Stack::Torch ? "torch" : "tensorflow";
+  return is_import(statement) && statement.children().find([&](Node item) {
+    return item.field() == Field::Name && top_of(imported_name(item).loaded).starts_with(framework);
   });
 }
 
@@ -26,22 +27,13 @@ bool runs_before(Context& context, Node statement, Node place) {
   return statement.end() <= place.begin() || scope != context.scopes().scope_of(place);
 }
 
-// The last import in the unbroken run from `statement` that is of torch and comes before `place`.
-Node end_of_run(Context& context, Node statement, Node place) {
+// The last import in the unbroken run from `statement` that is of the framework and comes before `place`.
+Node end_of_run(Context& context, Node statement, Node place, Stack stack) {
   Node last = statement;
   for (Node next = statement.next(); is_import(next) && !next.contains(place); next = next.next()) {
-    if (imports_torch(next) && !context.is_exempt(next)) last = next;
+    if (imports_framework(next, stack) && !context.is_exempt(next)) last = next;
   }
   return last;
-}
-
-std::string import_statement(std::string_view module, std::string_view alias) {
-  const std::string_view leaf = leaf_of(module);
-  const std::string as = alias == leaf ? "" : fmt::format(" as {}", alias);
-  if (leaf == module) return fmt::format("import {}{}", module, as);
-  const std::string_view owner = module.substr(0, module.size() - leaf.size());
-  const bool only_dots = owner.find_first_not_of('.') == std::string_view::npos;
-  return fmt::format("from {} import {}{}", only_dots ? owner : owner_of(module), leaf, as);
 }
 
 // The module that the target's import statement binds, and the name that it binds it to.
@@ -51,6 +43,15 @@ std::pair<std::string_view, std::string_view> vendor_binding(const Target& targe
 }
 
 }  // namespace
+
+std::string import_statement(std::string_view module, std::string_view alias) {
+  const std::string_view leaf = leaf_of(module);
+  const std::string as = alias == leaf ? "" : fmt::format(" as {}", alias);
+  if (leaf == module) return fmt::format("import {}{}", module, as);
+  const std::string_view owner = module.substr(0, module.size() - leaf.size());
+  const bool only_dots = owner.find_first_not_of('.') == std::string_view::npos;
+  return fmt::format("from {} import {}{}", only_dots ? owner : owner_of(module), leaf, as);
+}
 
 bool under_type_checking(Node node) {
   for (; node; node = node.parent()) {
@@ -114,17 +115,18 @@ bool has_vendor_import(Context& context, Node place) {
   });
 }
 
-Node import_anchor(Context& context, Node place) {
+Node import_anchor(Context& context, Node place, Stack stack) {
   Node optional = place.missing();
   for (const Binding& binding : context.scopes().imports()) {
     const Node statement = binding.value.parent();
-    if (statement.end() > place.begin() || !imports_torch(statement) || !runs_before(context, statement, place))
+    if (statement.end() > place.begin() || !imports_framework(statement, stack) ||
+        !runs_before(context, statement, place))
       continue;
-    if (statement.parent().contains(place)) return end_of_run(context, statement, place);
+    if (statement.parent().contains(place)) return end_of_run(context, statement, place, stack);
     // Where the file can do without torch, it can do without what comes with it.
     const bool sole = context.scopes().bindings(context.root(), "torch").size() <= 2;
     if (!optional && sole && binding.value.text() == "torch" && context.scopes().scope_of(statement).is(Kind::Module)) {
-      optional = end_of_run(context, statement, place);
+      optional = end_of_run(context, statement, place, stack);
     }
   }
   if (optional) return optional;
@@ -147,7 +149,7 @@ std::vector<Edit> import_edits(Context& context) {
   std::map<uint32_t, std::vector<std::string>> by_anchor;
   std::stable_sort(wanted.begin(), wanted.end(),
                    [](const auto& a, const auto& b) { return a.user.index() < b.user.index(); });
-  for (const auto& [statement, user] : wanted) {
+  for (const auto& [statement, user, stack] : wanted) {
     const auto has_it = [&statement = statement](const auto& lines) {
       return std::count(lines.begin(), lines.end(), statement) > 0;
     };
@@ -157,14 +159,14 @@ std::vector<Edit> import_edits(Context& context) {
       return has_it(entry.second) && (!anchor || anchor.parent().contains(place));
     });
     if (served) continue;
-    auto& lines = by_anchor[import_anchor(context, user).index()];
+    auto& lines = by_anchor[import_anchor(context, user, stack).index()];
     if (!has_it(lines)) lines.push_back(statement);
   }
 
   std::vector<Edit> edits;
   for (auto& [index, lines] : by_anchor) {
     const auto rank = [&](const std::string& line) {
-      return std::pair(contains(line, context.project().support_module) ? 2 : line == vendor_import ? 1 : 0, line);
+      return std::pair(contains(line, context.project().support_module()) ? 2 : line == vendor_import ? 1 : 0, line);
     };
     std::sort(lines.begin(), lines.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
     const Lines& text = context.recorder().lines();

@@ -9,12 +9,15 @@ namespace offramp {
 std::string spell_module(Context& context, Node place, std::string_view module, Needs& needs);
 std::string spell_name(Context& context, Node place, std::string_view dotted, Needs& needs);
 
+// The statement that binds `alias` to `module`.
+std::string import_statement(std::string_view module, std::string_view alias);
+
 // Whether the target's package is imported where `place` runs.
 bool has_vendor_import(Context& context, Node place);
 
 // The import statement after which more imports may go, so that they have run before `place`. Missing if they must
 // open the file.
-Node import_anchor(Context& context, Node place);
+Node import_anchor(Context& context, Node place, Stack stack = Stack::Torch);
 // The first statement after the docstring and the `__future__` imports.
 Node first_statement(Node root);
 

@@ -77,9 +77,9 @@ bool imports_torch_itself(Context& context) {
       [&] { return any_import(context, [](std::string_view name) { return is_under(name, "torch"); }); });
 }
 
-SupportPlace support_place(Context& context) {
+SupportPlace support_place(Context& context, Stack stack) {
   const Modules& modules = context.project().modules;
-  const std::string& name = context.project().support_module;
+  const std::string& name = context.project().support_module(stack);
   const std::string_view own = folder_of(context.path());
   const auto is_real_package = [&](std::string_view folder) {
     return modules.is_package(folder) && !context.noted(kImportRoot, folder);

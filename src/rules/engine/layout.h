@@ -16,6 +16,6 @@ struct SupportPlace {
   std::string module;                // as this file imports it
   std::vector<std::string> folders;  // each needs a copy
 };
-SupportPlace support_place(Context& context);
+SupportPlace support_place(Context& context, Stack stack);
 
 }  // namespace offramp

@@ -13,14 +13,9 @@
 namespace offramp {
 namespace {
 
-constexpr std::string_view kSupportName = "device_compat";
-
-// The sources of the support module, in the order in which their definitions are written out.
-std::string support_sources() {
+std::string joined_sources(std::initializer_list<const char*> parts) {
   std::string text;
-  for (const char* part : {"devices", "queries", "checkpoints", "training", "attention", "apex"}) {
-    text += embedded(fmt::format("src/rules/support/{}.py", part));
-  }
+  for (const char* part : parts) text += embedded(fmt::format("src/rules/support/{}.py", part));
   return text;
 }
 
@@ -95,13 +90,19 @@ std::string with_comments(Node statement, const Lines& lines) {
 
 }  // namespace
 
-std::string support_module_name(int attempt) {
-  return attempt == 1 ? std::string(kSupportName) : fmt::format("{}_{}", kSupportName, attempt);
+std::string support_module_name(Stack stack, int attempt) {
+  const std::string name = stack == Stack::Torch   ? "device_compat"
+                           : stack == Stack::Eager ? "npu_compat"
+                                                   : "npu_compat_v1";
+  return attempt == 1 ? name : fmt::format("{}_{}", name, attempt);
 }
 
-SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Target& target) : target_(target) {
+SupportModule::SupportModule(const std::vector<PythonSource>& sources, const CheckOptions& options, Stack stack)
+    : target_(options.target),
+      stack_(stack),
+      compat_(options.tensorflow == TensorFlowChoice::Compat || options.tensorflow == TensorFlowChoice::Two) {
   for (int attempt = 1; name_.empty(); ++attempt) {
-    name_ = support_module_name(attempt);
+    name_ = support_module_name(stack, attempt);
     earlier_.clear();
     for (const PythonSource& source : sources) {
       if (module_leaf(source.path) != name_ || source.notebook) continue;
@@ -135,6 +136,17 @@ std::map<std::string, std::string> SupportModule::files() const {
   return written;
 }
 
+// The parts, in the order in which their definitions are written out.
+std::string SupportModule::source_text() const {
+  if (stack_ == Stack::Torch) {
+    const std::string text = joined_sources({"devices", "queries", "checkpoints", "training", "attention", "apex"});
+    return target_.vendor == Vendor::Portable ? text : specialise(text, target_);
+  }
+  const std::string text = joined_sources({stack_ == Stack::Eager ? "tensorflow/eager" : "tensorflow/graph",
+                                           "tensorflow/ranks", "tensorflow/strategy", "tensorflow/horovod"});
+  return compat_ ? replace_all(text, "from npu_bridge", "from npu_device.compat.v1") : text;
+}
+
 std::string SupportModule::render(std::string text) const {
   const bool portable = target_.vendor == Vendor::Portable;
   const Tree existing(text);
@@ -142,7 +154,7 @@ std::string SupportModule::render(std::string text) const {
   const Scopes defined(existing);
   const auto lacks = [&](std::string_view name) { return defined.bindings(existing.root(), name).empty(); };
 
-  std::string source = portable ? support_sources() : specialise(support_sources(), target_);
+  std::string source = source_text();
   std::vector<std::string_view> wanted;
   for (const auto& [name, selection] : names_) {
     wanted.push_back(name);
@@ -177,7 +189,10 @@ std::string SupportModule::render(std::string text) const {
 
   std::vector<std::string> standard;
   std::vector<std::string> libraries;
-  for (const std::string& line : imports) (contains(line, "torch") ? libraries : standard).push_back(line);
+  for (const std::string& line : imports) {
+    const bool is_library = contains(line, "torch") || contains(line, "tensorflow") || contains(line, "npu_");
+    (is_library ? libraries : standard).push_back(line);
+  }
   std::stable_partition(standard.begin(), standard.end(),
                         [](const std::string& line) { return line.starts_with("import"); });
   std::stable_partition(libraries.begin(), libraries.end(),
@@ -185,7 +200,8 @@ std::string SupportModule::render(std::string text) const {
   if (text.empty()) {
     text = fmt::format("\"\"\"{}\"\"\"\n\nfrom __future__ import annotations\n", heading());
     const std::string vendor_import((*target_.facts)["import"]);
-    if (!portable && !imports.contains(vendor_import)) libraries.push_back(vendor_import + "  # noqa: F401");
+    if (stack_ == Stack::Torch && !portable && !imports.contains(vendor_import))
+      libraries.push_back(vendor_import + "  # noqa: F401");
   }
   for (const auto& group : {standard, libraries}) {
     if (!group.empty()) text += fmt::format("\n{}\n", join(group, "\n"));

@@ -11,7 +11,7 @@ namespace offramp {
 class SupportModule {
  public:
   // Takes the first name under which the project has nothing but copies from an earlier port to this target.
-  SupportModule(const std::vector<PythonSource>& sources, const Target& target);
+  SupportModule(const std::vector<PythonSource>& sources, const CheckOptions& options, Stack stack);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool is_copy(const std::string& path) const { return earlier_.contains(path); }
@@ -23,9 +23,12 @@ class SupportModule {
 
  private:
   [[nodiscard]] std::string heading() const;
+  [[nodiscard]] std::string source_text() const;
   [[nodiscard]] std::string render(std::string text) const;
 
   const Target& target_;
+  Stack stack_;
+  bool compat_;
   std::string name_;
   std::map<std::string, std::string> earlier_;
   std::set<std::string> folders_;
