@@ -20,6 +20,21 @@ std::map<std::string, CommandEntry>& commands() {
   return entries;
 }
 
+// CLI11 reads `[a,b]` as two values. So each word of a wrapper's COMMAND passes through it behind a NUL, which no
+// argument can hold. The result is in reverse, as CLI11 takes it.
+std::vector<std::string> guarded_arguments(CLI::App& app, std::vector<std::string> words) {
+  const auto named = app.get_subcommands([&](CLI::App* one) { return !words.empty() && one->check_name(words[0]); });
+  if (CLI::Option* command = named.empty() ? nullptr : named.front()->get_option_no_throw("COMMAND")) {
+    command->transform([](const std::string& word) { return word.substr(word.starts_with('\0') ? 1 : 0); });
+    bool after_dashes = false;
+    for (std::string& word : words) {
+      if (after_dashes) word.insert(0, 1, '\0');
+      after_dashes |= word == "--";
+    }
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Move GPU training code to Ascend NPUs and Gaudi HPUs, and show that the move worked.", "offramp");
   app.set_version_flag("--version", "offramp " OFFRAMP_VERSION);
@@ -30,7 +45,7 @@ int dispatch(int argc, char** argv) {
     actions[command] = entry.add_flags(*command);
   }
   try {
-    app.parse(argc, argv);
+    app.parse(guarded_arguments(app, {argv + 1, argv + argc}));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   }

@@ -11,6 +11,7 @@
 #include "util/embedded.h"
 #include "util/error.h"
 #include "util/files.h"
+#include "util/shell.h"
 #include "util/text.h"
 #include "wrap/process.h"
 
@@ -42,11 +43,6 @@ std::string torch_release(const std::string& version_file) {
   throw Error("cannot tell which release of torch is installed");
 }
 
-std::string from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 fs::path cache_folder() {
   const std::string chosen = from_environment("XDG_CACHE_HOME"), home = from_environment("HOME");
   if (chosen.starts_with('/')) return fs::path(chosen) / "offramp";
@@ -59,25 +55,6 @@ bool lock_folder(const fs::path& folder) {
   fs::create_directories(folder, failed);
   const int file = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   return file >= 0 && access(folder.c_str(), W_OK) == 0 && (flock(file, LOCK_EX) == 0 || errno != EINTR);
-}
-
-std::vector<std::string> find_compiler() {
-  const std::string chosen = from_environment("CXX"), path = from_environment("PATH");
-  const auto is_runnable = [&](std::string_view name) {
-    if (contains(name, "/")) return access(std::string(name).c_str(), X_OK) == 0;
-    const auto folders = split(path, ':');
-    return std::any_of(folders.begin(), folders.end(),
-                       [&](std::string_view folder) { return access((fs::path(folder) / name).c_str(), X_OK) == 0; });
-  };
-  if (!trim(chosen).empty()) {
-    const auto words = split(trim(chosen), ' ');
-    if (!is_runnable(words.front())) throw Error(fmt::format("the C++ compiler that CXX names is missing: {}", chosen));
-    return {words.begin(), words.end()};
-  }
-  for (const char* name : {"c++", "g++", "clang++"}) {
-    if (is_runnable(name)) return {name};
-  }
-  throw Error("no C++ compiler was found to build the simulated device; install g++, or name one in CXX");
 }
 
 std::string compile_device(const fs::path& torch, const fs::path& scratch, std::vector<std::string> command) {
@@ -132,6 +109,20 @@ std::string compile_device(const fs::path& torch, const fs::path& scratch, std::
 }
 
 }  // namespace
+
+std::vector<std::string> find_compiler() {
+  if (const std::string chosen = from_environment("CXX"); !trim(chosen).empty()) {
+    const auto words = split(trim(chosen), ' ');
+    if (find_program(words.front()).empty()) {
+      throw Error(fmt::format("the C++ compiler that CXX names is missing: {}", chosen));
+    }
+    return {words.begin(), words.end()};
+  }
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (!find_program(name).empty()) return {name};
+  }
+  throw Error("no C++ compiler was found to build the simulated device; install g++, or name one in CXX");
+}
 
 fs::path device_library(const fs::path& torch, const fs::path& session) {
   std::string identity = read_file(torch / "version.py");

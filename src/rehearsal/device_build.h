@@ -2,8 +2,13 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace offramp {
+
+// The command that runs the C++ compiler. Throws Error.
+std::vector<std::string> find_compiler();
 
 // The library for the torch package in `torch`, from the user's cache if it is whole there. If the cache cannot be
 // written, it is built in `session`. Several processes may ask at once. Throws Error.

@@ -47,6 +47,7 @@ std::vector<ConfigValue> read_yaml(std::string_view text);
 std::vector<ConfigValue> read_toml(std::string_view text);
 
 // As read_json, but keeps nothing: for a large file of which little is wanted.
-void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit);
+// With `containers`, each object and list is visited too, before its contents, as the value `{` or `[`.
+void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit, bool containers = false);
 
 }  // namespace offramp

@@ -9,8 +9,8 @@ namespace {
 // The parser gives no positions, but it reads a stream, which has one.
 class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  JsonFlattener(std::string_view text, const std::function<void(const ConfigValue&)>& visit)
-      : text_(text), stream_(std::string(text)), visit_(visit) {}
+  JsonFlattener(std::string_view text, const std::function<void(const ConfigValue&)>& visit, bool containers)
+      : text_(text), stream_(std::string(text)), visit_(visit), containers_(containers) {}
 
   void read() {
     nlohmann::json::sax_parse(stream_, this, nlohmann::json::input_format_t::json, true, /*ignore_comments=*/true);
@@ -55,15 +55,20 @@ class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
     return add(std::string(text_.substr(begin, end - begin)), begin, end);
   }
 
-  bool add(std::string text, uint32_t begin, uint32_t end) {
+  void show(std::string text, uint32_t begin, uint32_t end) {
     value_.text = std::move(text);
     value_.begin = begin;
     value_.end = end;
     visit_(value_);
+  }
+
+  bool add(std::string text, uint32_t begin, uint32_t end) {
+    show(std::move(text), begin, end);
     return advance();
   }
 
   bool open(ConfigStep step) {
+    if (containers_) show(step.is_item() ? "[" : "{", position() - 1, position());
     value_.path.push_back(std::move(step));
     check_config_depth(value_.path, position());
     return true;
@@ -82,13 +87,14 @@ class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
   std::string_view text_;
   std::istringstream stream_;
   const std::function<void(const ConfigValue&)>& visit_;
+  bool containers_;
   ConfigValue value_;
 };
 
 }  // namespace
 
-void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit) {
-  JsonFlattener(text, visit).read();
+void visit_json(std::string_view text, const std::function<void(const ConfigValue&)>& visit, bool containers) {
+  JsonFlattener(text, visit, containers).read();
 }
 
 std::vector<ConfigValue> read_json(std::string_view text) {

@@ -50,6 +50,10 @@ bool is_digits(std::string_view text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) { return c >= '0' && c <= '9'; });
 }
 
+std::optional<int> whole_number(std::string_view text) {
+  return is_digits(text) && text.size() <= 9 ? std::optional(std::stoi(std::string(text))) : std::nullopt;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ std::string lower(std::string_view text);
 std::string upper(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 bool is_digits(std::string_view text);
+// The value of up to nine digits.
+std::optional<int> whole_number(std::string_view text);
 // "1 file", "2 files".
 std::string counted(int64_t count, std::string_view noun);
 

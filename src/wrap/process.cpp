@@ -14,7 +14,25 @@
 namespace offramp {
 namespace {
 
-pid_t start_command(const std::vector<std::string>& command, const sigset_t& mask) {
+// The mask that this process was started with, which its commands get back.
+sigset_t original_mask;
+
+}  // namespace
+
+const sigset_t& watch_signals() {
+  static const sigset_t watched = [] {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&signals, signal);
+    sigprocmask(SIG_BLOCK, &signals, &original_mask);
+    std::signal(SIGCHLD, SIG_DFL);
+    return signals;
+  }();
+  return watched;
+}
+
+pid_t start_command(const std::vector<std::string>& command, const std::function<void()>& prepare) {
+  watch_signals();
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
@@ -23,7 +41,8 @@ pid_t start_command(const std::vector<std::string>& command, const sigset_t& mas
   const pid_t child = pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    sigprocmask(SIG_SETMASK, &mask, nullptr);
+    if (prepare) prepare();
+    sigprocmask(SIG_SETMASK, &original_mask, nullptr);
     execvp(arguments.front(), arguments.data());
     const int code = errno;
     _exit(write(failure[1], &code, sizeof code) > 0 ? 0 : 1);
@@ -39,30 +58,26 @@ pid_t start_command(const std::vector<std::string>& command, const sigset_t& mas
   throw Error(fmt::format("cannot run {}: {}", command.front(), std::strerror(code)));
 }
 
-}  // namespace
+int shell_status(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
 
-int run_command(const std::vector<std::string>& command, const std::function<void()>& meanwhile) {
-  // The first call's mask is the caller's own. The signals stay blocked afterwards, so that a second Ctrl-C cannot
-  // cut the cleaning up short.
-  sigset_t watched;
-  sigemptyset(&watched);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&watched, signal);
-  static const sigset_t original = [&] {
-    sigset_t mask;
-    sigprocmask(SIG_BLOCK, &watched, &mask);
-    return mask;
-  }();
-  std::signal(SIGCHLD, SIG_DFL);
-  const pid_t child = start_command(command, original);
+int wait_for(pid_t child, const std::function<void(int, bool)>& on_signal, const std::function<void()>& meanwhile) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     constexpr timespec kPause = {0, 500'000'000};
     siginfo_t sender;
-    const int signal = sigtimedwait(&watched, &sender, &kPause);
-    if (signal > 0 && signal != SIGCHLD && sender.si_code <= SI_USER) kill(child, signal);
+    const int signal = sigtimedwait(&watch_signals(), &sender, &kPause);
+    if (signal > 0 && signal != SIGCHLD) on_signal(signal, sender.si_code > SI_USER);
     if (signal < 0 && meanwhile) meanwhile();
   }
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return shell_status(status);
+}
+
+int run_command(const std::vector<std::string>& command, const std::function<void()>& meanwhile) {
+  const pid_t child = start_command(command);
+  const auto pass_on = [&](int signal, bool from_terminal) {
+    if (!from_terminal) kill(child, signal);
+  };
+  return wait_for(child, pass_on, meanwhile);
 }
 
 }  // namespace offramp

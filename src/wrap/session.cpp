@@ -9,19 +9,13 @@
 #include "util/embedded.h"
 #include "util/error.h"
 #include "util/files.h"
+#include "util/shell.h"
 #include "util/text.h"
 
 namespace offramp {
 namespace {
 
 constexpr std::string_view kPathKeeper = "keep_python_path.so";
-
-void extend_variable(const char* name, const std::string& entry, bool in_front) {
-  const char* old = std::getenv(name);
-  std::string value = entry;
-  if (old != nullptr && *old != '\0') value = in_front ? entry + ":" + old : old + (":" + entry);
-  setenv(name, value.c_str(), 1);
-}
 
 bool can_preload_from(const std::filesystem::path& folder) {
   struct statvfs mount {};

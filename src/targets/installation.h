@@ -1,0 +1,19 @@
+// Where the vendors' software lives on a machine: data/installation.tsv.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace offramp {
+
+std::string installation_fact(std::string_view name);
+
+// A fact that lists paths, with `~` as the user's home. If OFFRAMP_ROOT is set, absolute paths lie under that folder.
+std::vector<std::filesystem::path> installation_paths(std::string_view name);
+
+// The first of them that exists; empty if none does.
+std::filesystem::path installed_path(std::string_view name);
+
+}  // namespace offramp
