@@ -1,6 +1,8 @@
 // What python/offramp/rehearsal/device.py calls.
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
 #include "device/autocast.h"
 #include "device/chip.h"
 #include "device/events.h"
@@ -25,9 +27,17 @@ void generator_operator(const c10::OperatorHandle& /*op*/, torch::jit::Stack* st
   stack->back() = default_generator(static_cast<c10::DeviceIndex>(stack->back().toInt()));
 }
 
+// Python cannot look into a boxed ReduceOp in torch 2.7.
+void reduction_operator(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
+  const auto held = stack->back().toObjectRef().getSlot(0).toCapsule();
+  stack->back() = static_cast<int64_t>(static_cast<const c10d::ReduceOp&>(*held).op_);
+}
+
 void define_operators() {
   auto& own = *new torch::Library(torch::Library::DEF, "offramp", std::nullopt, __FILE__, __LINE__);
   own.def("host_alias(Tensor tensor) -> Tensor", torch::CppFunction::makeFromBoxedFunction<alias_operator>());
+  own.def("reduction(__torch__.torch.classes.c10d.ReduceOp op) -> int",
+          torch::CppFunction::makeFromBoxedFunction<reduction_operator>());
   own.def("default_generator(int index) -> Generator", torch::CppFunction::makeFromBoxedFunction<generator_operator>());
 }
 

@@ -76,6 +76,12 @@ void apply_norm_gradient(torch::jit::Stack& stack) {
   torch::jit::push(stack, grad.to(in.tensor(1).scalar_type()));
 }
 
+// (input, mask) -> bool: sends TransformerEncoder down its padded path, as the device holds no nested tensors.
+void decline_nesting(torch::jit::Stack& stack) {
+  torch::jit::drop(stack, 2);
+  stack.emplace_back(false);
+}
+
 }  // namespace
 
 Reference find_reference(std::string_view name) {
@@ -85,6 +91,7 @@ Reference find_reference(std::string_view name) {
   if (name == "batch_norm_elemt") return apply_norm;
   if (name == "batch_norm_backward_reduce") return reduce_norm_gradient;
   if (name == "batch_norm_backward_elemt") return apply_norm_gradient;
+  if (name == "_nested_tensor_from_mask_left_aligned") return decline_nesting;
   if (name == "record_stream") return [](torch::jit::Stack& stack) { torch::jit::drop(stack, 2); };
   return nullptr;
 }

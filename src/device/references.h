@@ -1,4 +1,4 @@
-// Operators that the chips have and the CPU lacks, written with ordinary tensor maths on CPU tensors.
+// Operators that the CPU cannot stand in for, written with ordinary tensor maths on CPU tensors.
 #pragma once
 
 #include <ATen/core/stack.h>

@@ -92,6 +92,10 @@ std::string compile_device(const fs::path& torch, const fs::path& scratch, std::
                                  "-rpath",
                                  "-Xlinker",
                                  torch / "lib"});
+  // conda keeps the libraries and headers under its prefix, and links to the libraries from the package.
+  const fs::path prefix = fs::weakly_canonical(torch / "lib/libc10.so").parent_path().parent_path();
+  command.insert(command.end(),
+                 {"-idirafter", prefix / "include", "-idirafter", prefix / "include/torch/csrc/api/include"});
   const fs::path log = scratch / "log";
   command.insert(command.begin(), {"/bin/sh", "-c", R"(exec "$@" >"$0" 2>&1)", log});
   if (const int status = run_command(command); status != 0) {

@@ -123,8 +123,10 @@ void judge_failures(const Run& run, RunFindings& findings) {
   }
   for (const Event& crash : run.all("crash")) {
     if (is_explained(run, crash)) continue;
-    findings.add(kCrash, Level::Manual, crash, crash.subject + (crash.detail.empty() ? "" : ": " + crash.detail),
-                 crash_remedy(run, crash));
+    // A script may run `python -c ...` to see whether it fails.
+    const bool is_probe = run.status == 0 && !crash.path.starts_with('/');
+    findings.add(kCrash, is_probe ? Level::Review : Level::Manual, crash,
+                 crash.subject + (crash.detail.empty() ? "" : ": " + crash.detail), crash_remedy(run, crash));
   }
 }
 

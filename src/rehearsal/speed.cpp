@@ -87,6 +87,8 @@ void judge_shapes(const Run& run, RunFindings& findings) {
     for (const Event& event : process.events) {
       const auto parts = split(event.detail, '/');  // grad mode, weight, shapes
       if (event.kind != "shape" || parts.size() != 3) continue;
+      // Module.to visits weights of every shape.
+      if (event.library.starts_with("torch/nn/modules/module.py")) continue;
       sites[{event.path, event.line, event.library, event.subject, parts[0], parts[1]}].add(event, parts[2]);
     }
     for (const auto& [site, history] : sites) {

@@ -10,7 +10,7 @@ from rehearsing import TARGETS, found
 @pytest.mark.parametrize("device", TARGETS)
 def test_device_computes_as_the_cpu_does(rehearse, device):
     result = rehearse(f"--to {TARGETS[device]}", f"python device.py {device}", status=0)
-    assert result.stdout == "checked 12\n", result.stderr
+    assert result.stdout == "checked 13\n", result.stderr
     operators = {entry.partition(":")[0] for entry in result.report["summary"]["operators"]}
     assert {"linear", "conv2d", "convolution_backward", "lstm", "lstm_backward", "gru"} <= operators
     assert "scaled_dot_product_attention" in operators

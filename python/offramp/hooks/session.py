@@ -9,6 +9,7 @@ import mmap
 import os
 import time
 
+from offramp.hooks.patches import opaque
 from offramp.hooks.sites import NOWHERE, Site, find_site
 
 _MOST_CELLS = 1 << 16
@@ -37,6 +38,7 @@ class Session:
             columns, *rows = (line.rstrip("\n").split("\t") for line in file if not line.startswith("#"))
         return [dict(zip(columns, row)) for row in rows]
 
+    @opaque
     def record(self, kind: str, subject: str = "", detail: str = "", site: Site | None = None) -> Cell:
         """Counts an event, by default at the user's line that is running."""
         cell = self.cell(kind, subject, detail, site or find_site())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
+import time
 import warnings
 import weakref
 from typing import Any
@@ -49,6 +51,9 @@ def _twin(group: Any, place: Any) -> Any:
     """A group that takes CPU tensors, which the user's group still refuses."""
     backend = group._get_backend(place)
     if group not in _twins:
+        # gloo's threads drop their tensors just after a collective ends, and abort if Python is ending by then.
+        atexit.unregister(time.sleep)
+        atexit.register(time.sleep, 0.1)
         twin = _twins[group] = dist.ProcessGroup(dist.HashStore(), group.rank(), group.size())
         twin._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
         twin._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
@@ -92,7 +97,7 @@ def _kernel(name: str) -> Any:
         given = dict(zip(parameters, args), **kwargs)
         outputs = [leaf for leaf in tree_leaves(args[0]) if torch.is_tensor(leaf)]
         first = next(leaf for leaf in tree_leaves(args) if torch.is_tensor(leaf))
-        reduction = _REDUCTIONS[given["reduce_op"].op()] if "reduce_op" in given else ""
+        reduction = _REDUCTIONS[torch.ops.offramp.reduction(given["reduce_op"])] if "reduce_op" in given else ""
         dtype = str(first.dtype).removeprefix("torch.")
         caller = "fsdp" if any("/distributed/fsdp/" in f.f_code.co_filename for f in stack(sys._getframe())) else ""
         session.record("collective", name.strip("_"), f"{reduction},{dtype},{caller}")
@@ -106,6 +111,9 @@ def _kernel(name: str) -> Any:
             facts = [reduction, *([f"{first.numel()} {dtype}"] if name in _SYMMETRIC else [])]
             facts += [f"root {given['root_rank']}"] if "root_rank" in given else []
             _agree(twin, f"{name.strip('_')}({', '.join(filter(None, facts))})", first.device)
+            narrow = hosts[parameters[0]]
+            if reduction and first.dtype == torch.int16:  # which gloo cannot reduce
+                hosts = tree_map_only(torch.Tensor, torch.Tensor.int, hosts)
             result = operator(**hosts)
             if result is None:
                 return None
@@ -113,6 +121,8 @@ def _kernel(name: str) -> Any:
             if reduction == "AVG":
                 for output in tree_leaves(hosts[parameters[0]]):
                     output.div_(twin.size(), rounding_mode=None if output.is_floating_point() else "trunc")
+            if narrow is not hosts[parameters[0]]:
+                torch._foreach_copy_(tree_leaves(narrow), tree_leaves(hosts[parameters[0]]))
         done = torch.futures.Future()
         done.set_result(outputs)
         work = torch._C._distributed_c10d._create_work_from_future(done).boxed()

@@ -11,7 +11,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from offramp.hooks.imports import around_import, when_imported
-from offramp.hooks.patches import around
+from offramp.hooks.patches import around, opaque
 from offramp.hooks.session import Session
 from offramp.hooks.sites import user_path
 
@@ -28,6 +28,7 @@ def watch(session: Session) -> None:
     ran: set[tuple[str, int]] = set()
     waiting: dict[tuple[str, CodeType], set[int]] = {}
 
+    @opaque
     def mark(filename: str, line: int | None) -> None:
         if line and (filename, line) not in ran and user_path(filename):
             ran.add((filename, line))
@@ -39,6 +40,7 @@ def watch(session: Session) -> None:
                 "file", detail=",".join(map(str, _all_lines(code))), site=(user_path(code.co_filename), 0, "")
             )
 
+    @opaque
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
         if not user_path(code.co_filename):
@@ -89,12 +91,14 @@ def watch(session: Session) -> None:
 
     tool, events = 4, monitoring.events
 
+    @opaque
     def on_start(code: CodeType, offset: int) -> Any:
         if user_path(code.co_filename):
             enter(code)
             monitoring.set_local_events(tool, code, events.LINE)
         return monitoring.DISABLE
 
+    @opaque
     def on_first_run(code: CodeType, line: int) -> Any:
         mark(code.co_filename, line)
         return monitoring.DISABLE

@@ -23,11 +23,11 @@ def watch(session: Session) -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "sys.excepthook":
             return
+        record(arguments[2])
         if isinstance(arguments[2], ModuleNotFoundError) and arguments[2].name == "torch":
             session.write("no-torch", sys.executable)
             # The wrapper says so in one line. This exception keeps the traceback from being printed.
             raise RuntimeError
-        record(arguments[2])
 
     def watch_processes(process: Any) -> None:
         @around(process.BaseProcess, "run")

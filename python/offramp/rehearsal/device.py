@@ -42,6 +42,11 @@ def install(module: Any, mode: str) -> None:
 
     torch.manual_seed = torch.random.manual_seed
 
+    # Printing is one read, and the arithmetic that picks its format is no finding.
+    @around(torch._tensor_str, "_tensor_str")
+    def _(describe: Any, tensor: Any, indent: int) -> str:
+        return describe(tensor.cpu() if tensor.device.type == TYPE and tensor.numel() else tensor, indent)
+
 
 def _after_fork() -> None:
     global _initialized, _forked
@@ -151,7 +156,10 @@ def generators() -> list[Any]:
 
 
 def generator(device: Any = None) -> Any:
-    return generators()[index_of(device) if _initialized or isinstance(device, int) else 0]
+    index, known = index_of(device) if _initialized or isinstance(device, int) else 0, generators()
+    if index >= len(known):
+        raise RuntimeError(f"This process has no random state for {TYPE}:{index}")
+    return known[index]
 
 
 def manual_seed(seed: int) -> Any:

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from offramp.hooks.imports import when_imported
-from offramp.hooks.patches import around
+from offramp.hooks.patches import around, opaque
 from offramp.hooks.session import Session
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
@@ -31,6 +31,7 @@ class _Keeper:
         self._exempt = ("/dev/", "/proc/", "/sys/", os.path.dirname(session.folder) + "/offramp-session-")
         self._busy: set[int] = set()
 
+    @opaque
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             if arguments[2] & _WRITES:

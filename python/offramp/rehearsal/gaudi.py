@@ -148,7 +148,7 @@ def open_device() -> None:
         _card = wanted[0]
         session.record("card-absent" if _card >= device_count() else "card-busy", str(_card))
     session.write("cards", str(_card))
-    torch.utils.checkpoint.DefaultDeviceType.set_device_type("hpu")
+    importlib.import_module("torch.utils.checkpoint").DefaultDeviceType.set_device_type("hpu")
 
 
 def set_device(place: Any) -> None:

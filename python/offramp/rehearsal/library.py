@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from offramp.hooks.patches import opaque
 from offramp.hooks.session import Session
 from offramp.hooks.sites import find_site
 
@@ -31,6 +32,7 @@ def load(session: Session, torch_folder: str) -> None:
         session.write("unusable", str(error))
         os._exit(2)
 
+    @opaque
     def record(kind: str, subject: str, detail: str, located: int) -> int:
         if kind == "shape":
             session.write(kind, subject, detail, find_site())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -48,6 +49,8 @@ def enforce(session: Session) -> None:
             options["host_name"] = redirect(options["host_name"])
             if options.get("is_master") and options.get("master_listen_fd") is None:
                 options.update(_listener(options["port"]))
+                if sys.modules["torch"].__version__ < "2.9":
+                    options["use_libuv"] = False  # which cannot take a socket yet
             with waiting(session, "the rendezvous"):
                 create(self, **options)
 
