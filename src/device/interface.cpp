@@ -61,6 +61,7 @@ void offramp_observe() { start_observer(); }
 void offramp_install(const char* facts, int capacity_gib) {
   read_chip_facts(facts);
   chip().capacity = int64_t{capacity_gib} << 30;
+  keep_freed_memory();
   register_runtime();
   register_kernels();
   register_overrides();

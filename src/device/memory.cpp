@@ -2,6 +2,7 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <torch/version.h>
 
@@ -134,6 +135,11 @@ c10::DataPtr charge(c10::DataPtr host, size_t size, c10::DeviceIndex index) {
   if (now > *used.reported_peak) *used.reported_peak = now;
   void* data = host.get();
   return {data, new Block{std::move(host), static_cast<int64_t>(size), index}, free_block, {chip().type, index}};
+}
+
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
 c10::Allocator* device_allocator() {

@@ -64,7 +64,8 @@ void begin_outermost(ThreadCalls& calls, const at::RecordFunction& call) {
     if (value.isDevice()) on_device |= value.toDevice().type() == chip().type;
     if (!value.isTensor() || !value.toTensor().defined()) return;
     const at::Tensor& tensor = value.toTensor();
-    elsewhere |= tensor.key_set().has(c10::DispatchKey::Python);
+    elsewhere |=
+        tensor.key_set().has(c10::DispatchKey::Python) || tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
     on_device |= !tensor.is_cpu() && !tensor.is_meta();
     on_cpu |= tensor.is_cpu();
     calls.has_weight |= known.is_layer && tensor.requires_grad();

@@ -59,6 +59,14 @@ const Rule kNotSimulated({
     .source = "offramp",
 });
 
+const Rule kNotRestored({
+    .id = "rehearsal-not-restored",
+    .title = "A file that could not be put back",
+    .reason = "It holds the rehearsal's throw-away contents, and the original is in a temporary folder.",
+    .example = "# on a disk that fills up\ntorch.save(state, 'checkpoint.pt')\n",
+    .source = "offramp",
+});
+
 std::string crash_remedy(const Run& run, const Event& crash) {
   const std::string message = lower(crash.detail);
   if (contains(message, "cuda") || contains(message, "nccl")) {
@@ -105,6 +113,8 @@ void judge_failures(const Run& run, RunFindings& findings) {
         "start the child with the `spawn` method, or fork before the first use of the device"},
        {"forked-loader", kForked, Level::Review, "loader workers were forked after the card was opened",
         "pass multiprocessing_context=\"spawn\" to the DataLoader"},
+       {"not-restored", kNotRestored, Level::Manual, "this file could not be put back: {detail}",
+        "copy the original from {subject}"},
        {"not-simulated", kNotSimulated, Level::Manual, "{subject} exists on {chip}, but a rehearsal cannot run it",
         "try this call on the chip, and use plain PyTorch in its place to rehearse the rest"}});
 

@@ -153,8 +153,7 @@ std::vector<std::string> Originals::restore() {
       if (!note.empty() && restored_.size() <= kMostFileNotes) notes.push_back(std::move(note));
     } catch (const fs::filesystem_error& error) {
       session_.keep();
-      notes.push_back(fmt::format("COULD NOT put back {}: {}. The original is {}.", path.string(),
-                                  error.code().message(), entry.first.string()));
+      failures_.push_back({"not-restored", entry.first, error.code().message(), path});
     }
   }
   if (restored_.size() > kMostFileNotes) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "wrap/events.h"
 #include "wrap/session.h"
 
 namespace offramp {
@@ -23,6 +24,8 @@ class Originals {
   [[nodiscard]] const std::vector<std::string>& restored() const { return restored_; }
   // Where the rehearsal's versions went.
   [[nodiscard]] const std::vector<std::string>& set_aside() const { return set_aside_; }
+  // A `not-restored` event for each file that could not be put back.
+  [[nodiscard]] const std::vector<Event>& failures() const { return failures_; }
 
  private:
   // Returns a sentence, or nothing if the file is as it was.
@@ -32,6 +35,7 @@ class Originals {
   Session& session_;
   std::filesystem::path start_, aside_;
   std::vector<std::string> restored_, set_aside_;
+  std::vector<Event> failures_;
   int guardian_ = -1;  // a pipe: a byte dismisses it, and the end of the pipe wakes it
 };
 

@@ -96,6 +96,7 @@ RehearsalResult rehearse(const Rehearsal& rehearsal) {
 
   std::vector<ProcessLog> processes = read_events(session.folder());
   processes.push_back({.events = stalls.events()});
+  processes.push_back({.events = originals.failures()});
   const Run run(rehearsal, std::move(processes), status);
   check_usable(run);
   Report report = judge(run);

@@ -79,7 +79,7 @@ std::string RunFindings::lines_around(const Event& event, int reach) {
 
 void RunFindings::add(const Rule& rule, Level level, const Event& event, std::string message, std::string remedy) {
   if (!event.library.empty()) message += ", in " + event.library;
-  const std::string& text = source(event.path);
+  const std::string_view text = event.line > 0 ? std::string_view(source(event.path)) : "";
   std::string path = event.path.empty() ? run_.rehearsal.command.front() : event.path;
   if (event.path.starts_with('/'))
     path = std::filesystem::path(path).lexically_proximate(std::filesystem::current_path());

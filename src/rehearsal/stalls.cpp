@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <set>
@@ -12,7 +13,7 @@
 namespace offramp {
 namespace {
 
-// When every rank has arrived and all of them wait, nothing can change. A rank that has not arrived may be asleep.
+// When every rank has arrived and all of them wait, nothing can change. A rank that is missing may yet be started.
 constexpr std::chrono::seconds kDeadlockPatience(3), kArrivalPatience(10);
 
 int64_t cpu_ticks_of(int process) {
@@ -24,7 +25,7 @@ int64_t cpu_ticks_of(int process) {
 
 struct Standstill {
   std::vector<std::pair<int, Event>> waits;  // with the id of the process; the detail is its rank
-  std::set<std::string> arrived;
+  std::set<std::string> arrived, on_the_way;
   size_t world_size = 0;
   int64_t wait_count = 0, cpu_ticks = 0;
   bool some_rank_works = false;
@@ -36,6 +37,9 @@ struct Standstill {
       if (is_digits(rank->detail)) world_size = std::max<size_t>(world_size, std::atol(rank->detail.c_str()));
     }
     if (process.live_pid == 0) return;
+    if (const Event* start = process.find("process"); rank == nullptr && start != nullptr && !start->subject.empty()) {
+      on_the_way.insert(start->subject);
+    }
     cpu_ticks += cpu_ticks_of(process.live_pid);
     const size_t before = waits.size();
     for (const Event& event : process.events) {
@@ -56,13 +60,16 @@ void StallWatch::look() {
   for (const ProcessLog& process : read_events(session_)) now.add(process);
   const auto still_for = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - since_);
   const bool busy = now.cpu_ticks - cpu_ticks_ > (still_for.count() + 1) * sysconf(_SC_CLK_TCK) / 10;
-  if (now.waits.empty() || now.some_rank_works || now.wait_count != waits_ || busy) {
+  const bool all_arrived = now.world_size > 0 && now.arrived.size() >= now.world_size;
+  const bool one_may_come =
+      now.world_size > now.arrived.size() &&
+      !std::includes(now.arrived.begin(), now.arrived.end(), now.on_the_way.begin(), now.on_the_way.end());
+  if (now.waits.empty() || now.some_rank_works || one_may_come || now.wait_count != waits_ || busy) {
     since_ = Clock::now();
     waits_ = now.wait_count;
     cpu_ticks_ = now.cpu_ticks;
     return;
   }
-  const bool all_arrived = now.world_size > 0 && now.arrived.size() >= now.world_size;
   if (still_for < (all_arrived ? kDeadlockPatience : kArrivalPatience)) return;
   for (auto& [process, wait] : now.waits) {
     wait.kind = "stall";

@@ -1,6 +1,5 @@
 """Several processes over hccl. 127.0.0.2 stands for another host: nothing listens there, so it cannot be reached."""
 
-import socket
 import sys
 
 import pytest
@@ -17,28 +16,21 @@ TWO_RANKS = ["sh", "-c", "RANK=0 python train.py & RANK=1 python train.py; wait"
 
 
 @pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def two_ranks(free_port):
+    return {"MASTER_ADDR": "127.0.0.2", "MASTER_PORT": str(free_port), "WORLD_SIZE": "2"}
 
 
-@pytest.fixture
-def two_ranks(port):
-    return {"MASTER_ADDR": "127.0.0.2", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
-
-
-def test_ddp_and_fsdp_under_torchrun(rehearse, port):
-    launcher = (
-        f"{sys.executable} -m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.2 --master-port {port}"
-    )
+def test_ddp_and_fsdp_under_torchrun(rehearse, free_port):
+    launcher = f"{sys.executable} -m torch.distributed.run --nproc-per-node 2"
+    launcher += f" --master-addr 127.0.0.2 --master-port {free_port}"
     result = rehearse("--to ascend", f"{launcher} ranks.py npu", status=0)
     assert result.stdout == "ok\nok\n"
     assert result.report["summary"]["devices"] == ["npu:0", "npu:1"]
     assert "Met on loopback instead of at 127.0.0.2" in result.stderr
 
 
-def test_ddp_and_fsdp_under_spawn(rehearse, port):
-    result = rehearse("--to gaudi", f"python ranks.py hpu {port}", status=0)
+def test_ddp_and_fsdp_under_spawn(rehearse, free_port):
+    result = rehearse("--to gaudi", f"python ranks.py hpu {free_port}", status=0)
     assert result.stdout == "ok\nok\n"
     assert result.report["summary"]["devices"] == ["hpu:0 on card 0", "hpu:0 on card 1"]
 
@@ -63,13 +55,22 @@ def test_rank_that_never_comes_gives_a_finding(rehearse, two_ranks):
     assert "only 1 of 2 ranks came" in result.stderr
 
 
-def test_hccl_limits_are_stepped_over_and_the_store_is_on_loopback(rehearse, two_ranks, port):
+@pytest.mark.extended
+def test_rank_that_comes_late_is_waited_for(rehearse, two_ranks):
+    script = f"""
+    import os, time
+    time.sleep(16 * int(os.environ["RANK"])){START}    dist.all_reduce(x)
+    """
+    rehearse("--to ascend", TWO_RANKS, script=script, env=two_ranks, status=0)
+
+
+def test_hccl_limits_are_stepped_over_and_the_store_is_on_loopback(rehearse, two_ranks, free_port):
     script = f"""{START}\
     dist.all_reduce(x.int(), dist.ReduceOp.BOR)
     dist.all_reduce(torch.ones(1, dtype=torch.float64, device="npu"))
     dist.broadcast(torch.ones(1, dtype=torch.float64, device="npu"), 0)
     import socket
-    print(socket.socket().connect_ex(("127.0.0.2", {port})) != 0)
+    print(socket.socket().connect_ex(("127.0.0.2", {free_port})) != 0)
     """
     result = rehearse("--to ascend", script=script, env={**two_ranks, "RANK": "0", "WORLD_SIZE": "1"}, status=1)
     assert found(result, "manual") == [("hccl-limit", 6), ("hccl-limit", 7)]

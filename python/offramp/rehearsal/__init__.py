@@ -20,7 +20,7 @@ session: Session
 def start(started: Session) -> None:
     global session
     session = started
-    session.write("process")
+    session.write("process", os.environ.get("RANK", "spawned" if "--multiprocessing-fork" in sys.argv else ""))
     files.protect(session)
     crashes.watch(session)
     loopback.enforce(session)

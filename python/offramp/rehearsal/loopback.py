@@ -62,6 +62,8 @@ def enforce(session: Session) -> None:
 
         @around(c10d, "_new_process_group_helper")
         def _(create: Any, *args: Any, **kwargs: Any) -> Any:
+            if not dist.is_initialized() and len(args) > 1:  # with a store of the script's own, there was no rendezvous
+                session.write("rank", str(args[1]), str(args[0]))
             os.environ.update(GLOO_SOCKET_IFNAME="lo", TP_SOCKET_IFNAME="lo")
             with waiting(session, "a new process group"):
                 return create(*args, **kwargs)
