@@ -68,7 +68,7 @@ class Session:
         os.write(self._log, "".join(str(f).replace("\0", " ") + "\0" for f in fields).encode(errors="surrogateescape"))
 
     def _forget_files(self) -> None:
-        self._lock = _thread.RLock()  # type: ignore[attr-defined]
+        self._lock = _thread.RLock()
         self._cells: dict[tuple[str, str, str, Site], Cell] = {}
         self._log = -1
 

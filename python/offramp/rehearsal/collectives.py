@@ -36,13 +36,13 @@ def register() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about replacing PyTorch's kernels
         for full_name in torch._C._dispatch_get_all_op_names():
-            space, _, name = full_name.partition("::")
+            space, name = full_name.split("::")
             if space == "c10d" and "." not in name and name != "check_for_nan":
                 _library.impl(name, _kernel(name), key)
 
     @around(torch.nn.DataParallel, "__init__")
-    def _(create: Any, self: Any, *args: Any, **kwargs: Any) -> None:
-        create(self, *args, **kwargs)
+    def _(wrap: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+        wrap(self, *args, **kwargs)
         if len(self.device_ids) > 1:
             session.record("data-parallel")
 

@@ -76,6 +76,6 @@ def redirect() -> None:
     torch.amp.GradScaler = torch.GradScaler = _GradScaler
 
 
-class _GradScaler(torch.npu.amp.GradScaler):  # type: ignore[name-defined]
+class _GradScaler(torch.npu.amp.GradScaler):
     def __init__(self, device: Any = None, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
