@@ -39,7 +39,9 @@ def results(entry: Any, sample: Any, place: str) -> list[Any]:
         seeds = [torch.ones_like(end.detach().cpu()).to(end.device) for end in ends]
         outputs += torch.autograd.grad(ends, inputs, seeds, allow_unused=True)
     uninitialised = "empty" in entry.name
-    return [(leaf.shape if uninitialised else leaf.detach().cpu()) if torch.is_tensor(leaf) else leaf for leaf in outputs]
+    return [
+        (leaf.shape if uninitialised else leaf.detach().cpu()) if torch.is_tensor(leaf) else leaf for leaf in outputs
+    ]
 
 
 def difference(entry: Any) -> str:

@@ -22,6 +22,10 @@ void ProjectFlags::add_to(CLI::App& app) {
   add_path_option(app, "path", path, "A folder or one file");
   add_path_option(app, "-i,--input", job.input, "The same, as Huawei spells it: -o is then a parent folder");
   app.add_flag("--distributed", job.distributed, "Also convert training on one device to training on several");
+  app.add_option_function<std::string>(
+         "-d,--distributed_mode", [this](const std::string&) { job.distributed = true; },
+         "The same, as Huawei spells it for TensorFlow")
+      ->check(CLI::IsMember({"tf_strategy", "horovod"}));
   add_path_option(app, "-m,--main", job.main_script, "The entry script, where there is doubt");
   app.add_option("-t,--model,--target_model", job.model,
                  "The model's variable, where there is doubt; commas for several");

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <span>
 
 #include "project/follow.h"
@@ -69,6 +70,13 @@ std::string first_few(std::span<const std::string> items, size_t most) {
   return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
 }
 
+std::string frameworks_checked(const Target& target, const ProjectSurvey& survey) {
+  std::set<std::string> releases;
+  for (const auto& [api, uses] : survey.apis) releases.insert("TensorFlow " + api[1]);
+  if (releases.empty() || survey.counts.contains("torch_files")) releases.insert("PyTorch " + target.torch.text());
+  return join(releases, " and ");
+}
+
 Report report_survey(const ProjectJob& job, const JobPlan& plan, ProjectSurvey& survey) {
   const Target& target = plan.options.target;
   Report report{
@@ -85,9 +93,9 @@ Report report_survey(const ProjectJob& job, const JobPlan& plan, ProjectSurvey& 
                     {"baseline", known}};
   const int64_t unknown = survey.counts["unknown_apis"];
   report.summary.insert(report.summary.end(), survey.counts.begin(), survey.counts.end());
-  report.notes.push_back(fmt::format("Checked {} for {}, PyTorch {}.", counted(std::ssize(survey.tree.files), "file"),
+  report.notes.push_back(fmt::format("Checked {} for {}, {}.", counted(std::ssize(survey.tree.files), "file"),
                                      target.chip != nullptr ? (*target.chip)["title"] : target.title(),
-                                     target.torch.text()));
+                                     frameworks_checked(target, survey)));
   if (!survey.tree.skipped.empty()) report.notes.push_back("Not checked: " + first_few(survey.tree.skipped, 3) + ".");
   if (unknown > 0 && !job.list_unknown_apis) {
     report.notes.push_back(

@@ -44,7 +44,7 @@ void judge_coverage(const Run& run, RunFindings& findings) {
   std::map<std::string, FileCoverage> files;
   for (const Event& file : run.all("file")) {
     // The port's support module has branches for every case.
-    if (file.path.ends_with("/device_compat.py")) continue;
+    if (file.path.ends_with("/device_compat.py") || contains(file.path, "/npu_compat")) continue;
     for (const std::string_view line : split(file.detail, ',')) {
       files[file.path].executable.insert(std::atoi(std::string(line).c_str()));
     }

@@ -88,8 +88,11 @@ bool is_explained(const Run& run, const Event& crash) {
   const bool passed_on =
       one_of(crash.subject, {"ProcessRaisedException", "ProcessExitedException", "ChildFailedError"});
   if (passed_on && (run.all("crash").size() > 1 || !run.all("stall").empty())) return true;
+  // TensorFlow reports a failed collective where its graph was run, not where it was built.
+  const bool of_group = !run.all("rank-lost").empty() || !run.all("collective-mismatch").empty();
+  if (crash.subject == "UnknownError" && of_group) return true;
   for (const char* kind : {"mixed-devices", "cuda-use", "device-index", "forked", "out-of-memory", "not-simulated",
-                           "no-kernel", "autocast-refused", "collective-mismatch", "rank-lost"}) {
+                           "no-kernel", "autocast-refused", "collective-mismatch", "rank-lost", "tf-cluster"}) {
     for (const Event& event : run.all(kind)) {
       if (event.path == crash.path && event.line == crash.line) return true;
     }

@@ -20,12 +20,13 @@ void apply_event_rules(const Run& run, RunFindings& findings, std::initializer_l
 
 Report judge(const Run& run) {
   RunFindings findings(run);
-  for (const auto part :
-       {judge_failures, judge_leftovers, judge_operators, judge_speed, judge_ranks, judge_bridge, judge_coverage}) {
+  for (const auto part : {judge_failures, judge_leftovers, judge_operators, judge_speed, judge_ranks, judge_bridge,
+                          judge_tensorflow, judge_coverage}) {
     part(run, findings);
   }
   Report report = {.command = "rehearse", .findings = findings.take()};
   summarise(run, report);
+  summarise_tensorflow(run, report);
   return report;
 }
 

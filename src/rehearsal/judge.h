@@ -26,11 +26,13 @@ void judge_operators(const Run& run, RunFindings& findings);
 void judge_speed(const Run& run, RunFindings& findings);
 void judge_ranks(const Run& run, RunFindings& findings);
 void judge_bridge(const Run& run, RunFindings& findings);
+void judge_tensorflow(const Run& run, RunFindings& findings);
 void judge_coverage(const Run& run, RunFindings& findings);
 
 // Whether lower-case source text names the target's device, backend or package.
 bool names_target(std::string_view text, const Target& target);
 
 void summarise(const Run& run, Report& report);
+void summarise_tensorflow(const Run& run, Report& report);
 
 }  // namespace offramp

@@ -61,7 +61,8 @@ void write_package_metadata(const Session& session, const Target& target) {
 
 void check_usable(const Run& run) {
   if (const auto causes = run.all("unusable"); !causes.empty()) throw Error(causes.front().subject);
-  if (const auto lacking = run.all("no-torch"); !lacking.empty() && run.all("torch").empty()) {
+  if (const auto lacking = run.all("no-torch");
+      !lacking.empty() && run.all("torch").empty() && run.all("tensorflow").empty()) {
     throw Error(fmt::format("torch is not installed for {}; a rehearsal needs torch 2.7 or later there",
                             lacking.front().subject));
   }

@@ -104,7 +104,9 @@ void summarise(const Run& run, Report& report) {
                                  report.count(Level::Manual) > 0 ? report.headline() : "The rehearsal is incomplete.");
   } else if (report.count(Level::Manual) == 0) {
     report.verdict =
-        "The rehearsal passed. It shows placement, API use and operators, not the chip's speed or rounding.";
+        devices.empty()
+            ? "The rehearsal passed. It shows API use and what the ranks do, not the chip's operators or speed."
+            : "The rehearsal passed. It shows placement, API use and operators, not the chip's speed or rounding.";
   }
 }
 

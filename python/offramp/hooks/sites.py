@@ -19,7 +19,8 @@ _INSTALLED = (os.path.dirname(os.__file__) + os.sep, os.path.join(sys.prefix, "b
 def user_path(filename: str) -> str:
     """The absolute path if the file is the user's own, else ""."""
     path = os.path.abspath(filename)
-    if filename.startswith("<") or path.startswith(_INSTALLED) or "-packages/" in path or "/torchinductor_" in path:
+    generated = filename.startswith("<") or "/torchinductor_" in path or "/__autograph_generated_" in path
+    if generated or path.startswith(_INSTALLED) or "-packages/" in path:
         return ""
     return path
 

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from offramp.hooks.imports import around_import
 from offramp.hooks.session import Session
-from offramp.rehearsal import coverage, crashes, files, library, loopback, packages
+from offramp.rehearsal import coverage, crashes, files, library, loopback, packages, tensorflow
 
 session: Session
 
@@ -26,6 +26,7 @@ def start(started: Session) -> None:
     loopback.enforce(session)
     packages.offer(session)
     around_import("torch", _importing_torch)
+    tensorflow.offer(session)
     coverage.watch(session)
     atexit.register(_note_missing_torch)
 

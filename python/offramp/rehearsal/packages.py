@@ -100,7 +100,7 @@ def _build(row: dict[str, str]) -> Any:
     if kind == "alias":
         return resolve(behaviour)
     if behaviour == "-":
-        return _not_simulated(name, kind)
+        return not_simulated(name, kind)
     if behaviour.startswith("="):
         constant = eval(behaviour[1:])
         target = constant if kind == "value" else lambda *args, **kwargs: constant
@@ -111,7 +111,7 @@ def _build(row: dict[str, str]) -> Any:
     return target if row["signature"] == "-" else _with_signature(name, kind, row["signature"], target)
 
 
-def _not_simulated(name: str, kind: str) -> Any:
+def not_simulated(name: str, kind: str) -> Any:
     def refuse(*args: Any, **kwargs: Any) -> None:
         _session.record("not-simulated", name)
         raise NotImplementedError(f"{name} exists on the target, but a rehearsal cannot run it")

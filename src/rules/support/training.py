@@ -11,7 +11,6 @@ import torch
 
 from .devices import ACCELERATOR, DEVICE, card
 
-
 _Scaler: Any = torch.npu.amp.GradScaler if ACCELERATOR == "npu" else torch.amp.GradScaler
 
 

@@ -187,7 +187,7 @@ class NPUStrategy(tf.distribute.OneDeviceStrategy):
     def __init__(self, *ignored: Any, **also_ignored: Any) -> None:
         super().__init__("/cpu:0")  # An opened NPU takes the work of this device.
         if size() > 1:
-            self._extended = _Ranks(self, "/cpu:0")
+            tf.distribute.Strategy.__init__(self, _Ranks(self, "/cpu:0"))
 
     def scope(self) -> Any:
         return _Scope(super().scope()) if size() > 1 else super().scope()

@@ -117,4 +117,4 @@ class NPUStrategy(tf.compat.v1.distribute.OneDeviceStrategy):
     def __init__(self, *ignored: Any, **also_ignored: Any) -> None:
         super().__init__("/cpu:0")
         if init():
-            self._extended = _Ranks(self, "/cpu:0")
+            tf.compat.v1.distribute.Strategy.__init__(self, _Ranks(self, "/cpu:0"))
