@@ -24,6 +24,7 @@ include(cmake/Unity.cmake)
 # Loaded into other programs, so it is built without the sanitizers.
 add_library(keep_python_path MODULE src/wrap/keep_python_path.c)
 set_target_properties(keep_python_path PROPERTIES PREFIX "")
+include(cmake/Fingerprint.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # GCC 12 sees overlapping copies inside std::string where there are none (its bug 105329).
@@ -38,12 +39,12 @@ endif()
 
 # src/device is compiled on the user's machine, against their torch.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/(cli|device)/")
-offramp_embed(embedded_source keep_python_path.so data/* python/* src/device/* src/*.py src/*.html)
+list(FILTER library_sources EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/(cli|pack/fingerprint|device)/")
+offramp_embed(embedded_source "keep_python_path.so;fingerprint.so" data/* python/* src/device/* src/*.py src/*.html)
 
 # An object library, because rules register themselves and nothing else refers to them.
 add_library(offramp_core OBJECT ${library_sources} ${embedded_source})
-add_dependencies(offramp_core keep_python_path)
+add_dependencies(offramp_core keep_python_path fingerprint)
 target_include_directories(offramp_core PUBLIC src)
 target_compile_definitions(offramp_core PUBLIC OFFRAMP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(offramp_core PUBLIC offramp_dependencies)

@@ -1,4 +1,4 @@
-# Generates a source file that holds the file `built`, and every file matching the globs, for util/embedded.h.
+# Generates a source file that holds the files `built`, and every file matching the globs, for util/embedded.h.
 function(offramp_embed output built)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
   list(FILTER files EXCLUDE REGEX "__pycache__|\\.md$")
@@ -7,7 +7,7 @@ function(offramp_embed output built)
   set(index 0)
   foreach(file IN LISTS files)
     set(root ${PROJECT_SOURCE_DIR})
-    if(file STREQUAL built)
+    if(file IN_LIST built)
       set(root ${PROJECT_BINARY_DIR})
     endif()
     string(APPEND blobs "OFFRAMP_BLOB(blob${index}, \"${root}/${file}\");\n")

@@ -39,6 +39,8 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Move GPU training code to Ascend NPUs and Gaudi HPUs, and show that the move worked.", "offramp");
   app.set_version_flag("--version", "offramp " OFFRAMP_VERSION);
   app.require_subcommand(1);
+  // msprobe puts it before `config_check`. A pack says what it holds, so the value is not needed.
+  app.add_option("-f,--framework")->group("");
   std::map<const CLI::App*, Action> actions;
   for (const auto& [name, entry] : commands()) {
     CLI::App* command = app.add_subcommand(name, entry.summary);

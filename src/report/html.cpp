@@ -35,8 +35,13 @@ std::string format_html(const Report& report) {
   page["findings"] = std::move(findings);
   page["reasons"] = std::move(rules);
   page["diff"] = printable_lines(report.diff);
+  return fill_page("src/report/page.html", page);
+}
+
+std::string fill_page(std::string_view page, const Json& data) {
   // With no `<` in it, the data cannot end its script element.
-  return replace_all(embedded("src/report/page.html"), "@DATA@", replace_all(dump_json(page, -1), "<", "\\u003c"));
+  return std::string(embedded("src/report/head.html")) +
+         replace_all(embedded(page), "@DATA@", replace_all(dump_json(data, -1), "<", "\\u003c"));
 }
 
 }  // namespace offramp

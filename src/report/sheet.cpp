@@ -16,6 +16,8 @@ namespace {
 
 std::string csv_cell(const Sheet::Cell& cell) {
   if (const auto* number = std::get_if<int64_t>(&cell)) return std::to_string(*number);
+  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
+  if (const auto* truth = std::get_if<bool>(&cell)) return *truth ? "TRUE" : "FALSE";
   std::string text = printable(std::get<std::string>(cell));
   if (text.starts_with('\t') || trim(text).find_first_of("=+-@") == 0) text.insert(0, "'");
   return text.find_first_of(",;\t\"") == std::string::npos ? text : '"' + replace_all(text, "\"", "\"\"") + '"';
@@ -32,8 +34,10 @@ void fill_worksheet(lxw_worksheet* worksheet, const Sheet& sheet, lxw_format* bo
       const Sheet::Cell& cell = sheet.rows[row].at(column);
       if (const auto* number = std::get_if<int64_t>(&cell)) {
         worksheet_write_number(worksheet, row, column, static_cast<double>(*number), nullptr);
-        continue;
       }
+      if (const auto* number = std::get_if<double>(&cell)) worksheet_write_number(worksheet, row, column, *number, nullptr);
+      if (const auto* truth = std::get_if<bool>(&cell)) worksheet_write_boolean(worksheet, row, column, *truth, nullptr);
+      if (!std::holds_alternative<std::string>(cell)) continue;
       const std::string text = printable(std::string_view(std::get<std::string>(cell)).substr(0, kLongestCell));
       worksheet_write_string(worksheet, row, column, text.c_str(), row == 0 ? bold : nullptr);
       widths[column] = std::max(widths[column], std::min(text.size(), kWidestColumn));

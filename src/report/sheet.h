@@ -9,7 +9,7 @@
 namespace offramp {
 
 struct Sheet {
-  using Cell = std::variant<int64_t, std::string>;
+  using Cell = std::variant<int64_t, std::string, double, bool>;
 
   std::string name;
   std::vector<std::vector<Cell>> rows;  // the first is the header

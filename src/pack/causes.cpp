@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "pack/judging.h"
+#include "util/text.h"
+
+namespace offramp {
+namespace {
+
+// Differences that one sentence covers.
+using Group = std::vector<const Difference*>;
+
+bool is_tensor_difference(const Difference& difference) {
+  return difference.section == Section::Weights ? !difference.key.starts_with("rank ")
+                                                : difference.section == Section::Dataset && difference.step >= 0;
+}
+
+std::string time_of(int step) { return step <= 0 ? "before step 1" : fmt::format("after step {}", step); }
+
+std::string some_keys(const Group& group) {
+  constexpr size_t kNamed = 3;
+  std::vector<std::string_view> keys;
+  std::set<std::string_view> all;
+  for (const Difference* difference : group) {
+    if (all.insert(difference->key).second && keys.size() < kNamed) keys.push_back(difference->key);
+  }
+  return join(keys, ", ") + (all.size() > kNamed ? fmt::format(" and {} more", all.size() - kNamed) : "");
+}
+
+std::string tensor_sentence(const Group& group) {
+  const Difference& first = *group.front();
+  const std::string keys = some_keys(group), &how = first.label;
+  const std::string detail = how == "other values" ? "" : (how.starts_with("the ") || how.starts_with("one ") ? ": " : " ") + how;
+  if (first.section == Section::Weights) {
+    if (first.step == 0) return fmt::format("the initial weights differ{} ({})", detail, keys);
+    return fmt::format("the weights differ {}{} ({})", time_of(first.step), detail, keys);
+  }
+  const std::string where = fmt::format("in the batches of step {}", first.step + 1);
+  if (how == "reordered") return fmt::format("the data is reordered: the same samples come in another order {} ({})", where, keys);
+  const char* subject = first.moment == Moment::Labels ? "labels are" : "data is";
+  return fmt::format("the {} different {}{} ({})", subject, where, detail, keys);
+}
+
+std::string sentence_for(const Group& group, size_t rank_count) {
+  const Difference& first = *group.front();
+  const auto value = [&](const std::optional<std::string>& text) {
+    return text ? *text : first.key.starts_with("calls.") ? "0" : "unset";
+  };
+  std::string text;
+  if (is_tensor_difference(first)) {
+    text = tensor_sentence(group);
+  } else if (first.key.starts_with("state.")) {
+    text = fmt::format("the random generator of {} is in another state {}: one run drew more numbers", first.key.substr(6),
+                       time_of(first.step + 1));
+  } else if (first.key.starts_with("seed.") && first.bench == first.cmp) {
+    text = fmt::format("neither run sets a seed for {}", first.key.substr(5));
+  } else if (first.key == "device_draws") {
+    text = "the run draws random numbers on the device, and each kind of device has its own generator";
+  } else if (first.key == "observed.first_loss") {
+    text = fmt::format("the first loss is {} and {}", value(first.bench), value(first.cmp));
+  } else {
+    text = fmt::format("{} is {} and {}", first.label, value(first.bench), value(first.cmp));
+    if (const std::string keys = some_keys(group); keys != first.label) text += fmt::format(" ({})", keys);
+  }
+  std::set<int> ranks;
+  for (const Difference* difference : group) {
+    if (difference->ranks.empty()) return text;
+    ranks.insert(difference->ranks.begin(), difference->ranks.end());
+  }
+  return ranks.size() < rank_count ? fmt::format("{}, on rank {}", text, rank_ranges({ranks.begin(), ranks.end()})) : text;
+}
+
+std::vector<Group> group_differences(const std::vector<Difference>& differences) {
+  std::vector<Group> groups;
+  std::map<std::string, size_t> places;
+  for (const Difference& d : differences) {
+    std::string name = replace_all(lower(d.key.substr(d.key.rfind('.') + 1)), "initial_", "");
+    if (d.key.starts_with("seed.") && d.bench != d.cmp) name = "seed";
+    const auto spelling = [](const std::optional<std::string>& text) {
+      return text && number_in(*text) ? fmt::format("{}", *number_in(*text)) : text.value_or("");
+    };
+    const std::string identity =
+        is_tensor_difference(d) ? fmt::format("{} {} {}", d.step, static_cast<int>(d.moment), d.label.substr(0, 9))
+                                : fmt::format("{} {} {}", name, spelling(d.bench), spelling(d.cmp));
+    const auto [place, is_new] = places.try_emplace(fmt::format("{} {}", static_cast<int>(d.severity), identity), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(&d);
+  }
+  return groups;
+}
+
+// What a cause can have changed.
+struct Reach {
+  bool first_weights = false, data = false, training = false;
+
+  void extend(const Group& group) {
+    const Difference& first = *group.front();
+    const auto in_optimizer = [](const Difference* d) { return d->stage >= Stage::OptimizerChoice && d->stage <= Stage::Optimizer; };
+    training = true;
+    if (std::any_of(group.begin(), group.end(), in_optimizer)) return;
+    const bool at_start = first.stage < Stage::OptimizerChoice || first.stage == Stage::RandomCalls ||
+                          first.section == Section::Pip || first.moment == Moment::Generator;
+    first_weights = first_weights || at_start;
+    data = data || at_start || first.section == Section::Dataset || first.section == Section::Random;
+  }
+
+  [[nodiscard]] bool covers(const Difference& difference) const {
+    if (difference.stage < Stage::RandomCalls) return false;
+    if (difference.section == Section::Dataset || difference.section == Section::Random) return data;
+    return difference.section == Section::Weights && difference.step == 0 ? first_weights : training;
+  }
+};
+
+// Whether something that the run did has no cause among the settings.
+bool has_unexplained(const std::vector<Group>& groups) {
+  Reach reach;
+  for (const Group& group : groups) {
+    if (group.front()->severity != Severity::Error || reach.covers(*group.front())) continue;
+    if (group.front()->stage == Stage::Observed) return true;
+    reach.extend(group);
+  }
+  return false;
+}
+
+}  // namespace
+
+void explain_differences(std::vector<Difference>& differences, Comparison& comparison) {
+  const auto order = [](const Difference& d) {
+    const bool observed = d.stage == Stage::Observed;
+    return std::tuple(d.stage, observed ? std::max(d.step, 0) : 0, observed ? d.moment : Moment::Weights, !d.bench || !d.cmp);
+  };
+  std::stable_sort(differences.begin(), differences.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  const bool unexplained = has_unexplained(group_differences(differences));
+  std::erase_if(differences, [&](const Difference& d) { return d.severity == Severity::Suspect && !unexplained; });
+  for (Difference& difference : differences) {
+    const bool unseeded = difference.stage == Stage::Seed && difference.bench == difference.cmp;
+    if (unseeded) difference.severity = Severity::Error;
+  }
+  Reach reach;
+  std::vector<std::string> suspects;
+  for (const Group& group : group_differences(differences)) {
+    const Difference& first = *group.front();
+    std::string sentence = sentence_for(group, comparison.ranks.size());
+    if (first.severity == Severity::Suspect) {
+      suspects.push_back("perhaps related: " + sentence);
+    } else if (first.severity == Severity::Warning) {
+      comparison.warnings.push_back(std::move(sentence));
+    } else if (reach.covers(first)) {
+      comparison.effects.push_back(std::move(sentence));
+    } else {
+      if (first.moment == Moment::Loss) sentence += ", from the same weights and inputs: look at the forward pass, the labels and the loss";
+      if (first.section == Section::Weights && first.step > 0) sentence += ", from the same start: look at the gradients and the update";
+      comparison.causes.push_back(std::move(sentence));
+      reach.extend(group);
+    }
+  }
+  comparison.warnings.insert(comparison.warnings.end(), suspects.begin(), suspects.end());
+  for (Difference& difference : differences) difference.severity = std::max(difference.severity, Severity::Warning);
+}
+
+}  // namespace offramp
