@@ -1,6 +1,5 @@
 #include "pack/snapshot.h"
 
-#include <CLI/Validators.hpp>
 #include <algorithm>
 #include <memory>
 

@@ -77,7 +77,7 @@ std::vector<Group> group_differences(const std::vector<Difference>& differences)
   std::vector<Group> groups;
   std::map<std::string, size_t> places;
   for (const Difference& d : differences) {
-    std::string name = replace_all(lower(d.key.substr(d.key.rfind('.') + 1)), "initial_", "");
+    std::string name = d.label == "lr" ? d.label : lower(d.key.substr(d.key.rfind('.') + 1));
     if (d.key.starts_with("seed.") && d.bench != d.cmp) name = "seed";
     const auto spelling = [](const std::optional<std::string>& text) {
       return text && number_in(*text) ? fmt::format("{}", *number_in(*text)) : text.value_or("");
@@ -95,6 +95,7 @@ std::vector<Group> group_differences(const std::vector<Difference>& differences)
 // What a cause can have changed.
 struct Reach {
   bool first_weights = false, data = false, training = false;
+  bool generator_moved = false;  // as an effect
 
   void extend(const Group& group) {
     const Difference& first = *group.front();
@@ -109,7 +110,8 @@ struct Reach {
 
   [[nodiscard]] bool covers(const Difference& difference) const {
     if (difference.stage < Stage::RandomCalls) return false;
-    if (difference.section == Section::Dataset || difference.section == Section::Random) return data;
+    if (difference.section == Section::Random) return difference.step == kEverywhere ? data : training;
+    if (difference.section == Section::Dataset) return data || (training && difference.step > 0 && generator_moved);
     return difference.section == Section::Weights && difference.step == 0 ? first_weights : training;
   }
 };
@@ -150,6 +152,7 @@ void explain_differences(std::vector<Difference>& differences, Comparison& compa
       comparison.warnings.push_back(std::move(sentence));
     } else if (reach.covers(first)) {
       comparison.effects.push_back(std::move(sentence));
+      reach.generator_moved = reach.generator_moved || first.section == Section::Random;
     } else {
       if (first.moment == Moment::Loss) sentence += ", from the same weights and inputs: look at the forward pass, the labels and the loss";
       if (first.section == Section::Weights && first.step > 0) sentence += ", from the same start: look at the gradients and the update";

@@ -153,6 +153,9 @@ std::string setting_label(const Difference& difference, const Both<Facts>& setti
   if (difference.section == Section::Pip || name == "type" || is_digits(name) || contains(key, "(")) return key;
   const auto type = settings.bench.find(owner + ".type");
   if (name == "training") return "training (train or eval mode)";
+  if (one_of(name, {"initial_lr", "init_learning_rate"})) return "lr";
+  if (key.starts_with("function.")) return fmt::format("{}'s {}", last_name(owner), name);
+  if (key.starts_with("optimizer") && one_of(name, {"tensors", "elements"})) return "the optimizer's number of " + name;
   if (key.starts_with("scaler")) return "the loss scaler's " + name;
   return type != settings.bench.end() && difference.stage != Stage::Arguments ? type->second + "'s " + name : name;
 }
@@ -167,6 +170,8 @@ class SettingsJudge {
     difference.stage = stage_named(policy["stage"]);
     difference.severity = std::min(rate(difference, policy), limit(difference));
     if (difference.key.starts_with("state.") && place_.step == kEverywhere) difference.moment = Moment::Generator;
+    // A later rate follows from the first, and from the scheduler.
+    if (difference.key.ends_with(".lr") && place_.step > 0) difference.stage = Stage::Observed;
     if (difference.key.starts_with("observed.")) difference.moment = Moment::Loss;
     difference.label = setting_label(difference, settings_);
   }
@@ -208,7 +213,10 @@ class SettingsJudge {
     if (looks_like_path(bench) || looks_like_path(cmp)) return Severity::Suspect;
     // Parsed arguments say it better: they hold the defaults too.
     const bool parsed = has_key_with(settings_.bench, "args.") && has_key_with(settings_.cmp, "args.");
-    return parsed && key.starts_with("command.") ? Severity::None : Severity::Error;
+    if (!key.starts_with("command.")) return Severity::Error;
+    // A word with no flag before it is most often a folder.
+    const bool is_bare_word = is_digits(last_name(key)) && !number_in(bench.value_or(cmp.value_or("")));
+    return parsed ? Severity::None : is_bare_word ? Severity::Suspect : Severity::Error;
   }
 
   const PackPlace& place_;

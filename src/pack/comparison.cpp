@@ -73,13 +73,12 @@ class Comparer {
     if (!packs_.bench.has({Section::Env, rank}) || !packs_.cmp.has({Section::Env, rank})) switches = {};
     const std::string bench = device_of(variables_.bench, switches.bench), cmp = device_of(variables_.cmp, switches.cmp);
     result.other_vendor = bench != cmp;
-    const auto rounds_as_host = [](const Entry& side) {
-      return (side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true") &&
-             one_of(side.setting("switch.autocast"), {"", "off"});
-    };
-    result.other_rounding = result.other_vendor && !(rounds_as_host(switches.bench) && rounds_as_host(switches.cmp));
+    // A simulated device computes and draws numbers as the CPU does, though it autocasts in its own way.
+    const auto on_host = [](const Entry& side) { return side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true"; };
+    const bool other_hardware = result.other_vendor && !(on_host(switches.bench) && on_host(switches.cmp));
+    result.other_rounding = other_hardware || (result.other_vendor && !one_of(switches.bench.setting("switch.autocast"), {"", "off"}));
     const Both<Entry> random = read({Section::Random, rank});
-    result.device_draws = result.other_vendor && (random.bench.settings.contains("device_draws") ||
+    result.device_draws = other_hardware && (random.bench.settings.contains("device_draws") ||
                                                   random.cmp.settings.contains("device_draws"));
     for (const auto& [key, value] : packs_.bench.read({Section::Hyperparameters, rank, 0}).settings) {
       result.adaptive = result.adaptive || (key.starts_with("optimizer") && contains(key, ".eps"));

@@ -101,7 +101,8 @@ class _Run:
         torch = self.torch
         generator = Generator(self.recorder, "torch", lambda: repr(torch.get_rng_state().tolist()).encode())
         # TorchScript knows its built-in functions by their addresses.
-        known = torch.jit._builtins._get_builtin_table()
+        script = sys.modules.get("torch.jit._builtins")
+        known = script._get_builtin_table() if script else {}
         originals = {name: id(getattr(torch, name)) for name in (*_DRAWS.split(), "manual_seed")}
         generator.watch_seed(torch, "manual_seed")
         generator.watch_seed(torch.random, "manual_seed")
@@ -235,7 +236,7 @@ class _Run:
             "tf32_conv": lambda: tf32(backends.cudnn, getattr(backends.cudnn, "conv", None)),
             "hf32_matmul": lambda: torch.npu.matmul.allow_hf32,
             "hf32_conv": lambda: torch.npu.conv.allow_hf32,
-            "float32_matmul_precision": torch.get_float32_matmul_precision,
+            "torch_float32_matmul_precision": torch.get_float32_matmul_precision,
             "fp16_reduction": lambda: backends.cuda.matmul.allow_fp16_reduced_precision_reduction,
             "bf16_reduction": lambda: backends.cuda.matmul.allow_bf16_reduced_precision_reduction,
             "deterministic": torch.are_deterministic_algorithms_enabled,
@@ -278,17 +279,11 @@ class _Run:
     def backward(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if "backward" in self.inside or not self.running:
             return original(*args, **kwargs)
-        self.recorder.attempt(self.record_loss, args[0] if args else None)
+        self.recorder.attempt(self.recorder.loss, args[0] if args else None)
         # Checkpointed layers are called again in here.
         result = self.within("backward", self.within, "model", original, *args, **kwargs)
         self.recorder.end_micro_step()
         return result
-
-    def record_loss(self, loss: Any) -> None:
-        loss = loss[0] if isinstance(loss, (list, tuple)) else loss
-        if self.recorder.step == self.recorder.micro_step == 0 and (facts := self.recorder.fingerprint(loss)):
-            value = "nan" if facts["nonfinite"] else facts["mean"]
-            self.recorder.write("hyperparameters", {"observed.first_loss": value})
 
     def add_optimizer(self, original: Function, optimizer: Any) -> None:
         original(optimizer)
