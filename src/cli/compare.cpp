@@ -36,7 +36,8 @@ const Command kCompareCommand("compare", "Name what differs between two snapshot
 const Command kConfigCheckCommand("config_check", "`snapshot` and `compare` in msprobe's spelling", [](CLI::App& app) {
   const auto flags = std::make_shared<CompareFlags>();
   CLI::Option* compare = app.add_option("-c,--compare", flags->packs, "The two packs to compare")->expected(2);
-  CLI::Option* dump = app.add_option("-d,--dump", flags->files, "Record the environment, and these scripts and configs");
+  CLI::Option* dump =
+      app.add_option("-d,--dump", flags->files, "Record the environment, and these scripts and configs");
   dump->expected(0, -1)->excludes(compare);
   app.add_option("-o,--output", flags->output, "Default: config_check_result, or with -d config_check_pack.zip");
   app.add_option("-f,--framework")->group("");

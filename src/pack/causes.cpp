@@ -33,13 +33,15 @@ std::string some_keys(const Group& group) {
 std::string tensor_sentence(const Group& group) {
   const Difference& first = *group.front();
   const std::string keys = some_keys(group), &how = first.label;
-  const std::string detail = how == "other values" ? "" : (how.starts_with("the ") || how.starts_with("one ") ? ": " : " ") + how;
+  const std::string detail =
+      how == "other values" ? "" : (how.starts_with("the ") || how.starts_with("one ") ? ": " : " ") + how;
   if (first.section == Section::Weights) {
     if (first.step == 0) return fmt::format("the initial weights differ{} ({})", detail, keys);
     return fmt::format("the weights differ {}{} ({})", time_of(first.step), detail, keys);
   }
   const std::string where = fmt::format("in the batches of step {}", first.step + 1);
-  if (how == "reordered") return fmt::format("the data is reordered: the same samples come in another order {} ({})", where, keys);
+  if (how == "reordered")
+    return fmt::format("the data is reordered: the same samples come in another order {} ({})", where, keys);
   const char* subject = first.moment == Moment::Labels ? "labels are" : "data is";
   return fmt::format("the {} different {}{} ({})", subject, where, detail, keys);
 }
@@ -53,8 +55,8 @@ std::string sentence_for(const Group& group, size_t rank_count) {
   if (is_tensor_difference(first)) {
     text = tensor_sentence(group);
   } else if (first.key.starts_with("state.")) {
-    text = fmt::format("the random generator of {} is in another state {}: one run drew more numbers", first.key.substr(6),
-                       time_of(first.step + 1));
+    text = fmt::format("the random generator of {} is in another state {}: one run drew more numbers",
+                       first.key.substr(6), time_of(first.step + 1));
   } else if (first.key.starts_with("seed.") && first.bench == first.cmp) {
     text = fmt::format("neither run sets a seed for {}", first.key.substr(5));
   } else if (first.key == "device_draws") {
@@ -70,7 +72,8 @@ std::string sentence_for(const Group& group, size_t rank_count) {
     if (difference->ranks.empty()) return text;
     ranks.insert(difference->ranks.begin(), difference->ranks.end());
   }
-  return ranks.size() < rank_count ? fmt::format("{}, on rank {}", text, rank_ranges({ranks.begin(), ranks.end()})) : text;
+  return ranks.size() < rank_count ? fmt::format("{}, on rank {}", text, rank_ranges({ranks.begin(), ranks.end()}))
+                                   : text;
 }
 
 std::vector<Group> group_differences(const std::vector<Difference>& differences) {
@@ -82,10 +85,11 @@ std::vector<Group> group_differences(const std::vector<Difference>& differences)
     const auto spelling = [](const std::optional<std::string>& text) {
       return text && number_in(*text) ? fmt::format("{}", *number_in(*text)) : text.value_or("");
     };
-    const std::string identity =
-        is_tensor_difference(d) ? fmt::format("{} {} {}", d.step, static_cast<int>(d.moment), d.label.substr(0, 9))
-                                : fmt::format("{} {} {}", name, spelling(d.bench), spelling(d.cmp));
-    const auto [place, is_new] = places.try_emplace(fmt::format("{} {}", static_cast<int>(d.severity), identity), groups.size());
+    const std::string identity = is_tensor_difference(d)
+                                     ? fmt::format("{} {} {}", d.step, static_cast<int>(d.moment), d.label.substr(0, 9))
+                                     : fmt::format("{} {} {}", name, spelling(d.bench), spelling(d.cmp));
+    const auto [place, is_new] =
+        places.try_emplace(fmt::format("{} {}", static_cast<int>(d.severity), identity), groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(&d);
   }
@@ -99,7 +103,9 @@ struct Reach {
 
   void extend(const Group& group) {
     const Difference& first = *group.front();
-    const auto in_optimizer = [](const Difference* d) { return d->stage >= Stage::OptimizerChoice && d->stage <= Stage::Optimizer; };
+    const auto in_optimizer = [](const Difference* d) {
+      return d->stage >= Stage::OptimizerChoice && d->stage <= Stage::Optimizer;
+    };
     training = true;
     if (std::any_of(group.begin(), group.end(), in_optimizer)) return;
     const bool at_start = first.stage < Stage::OptimizerChoice || first.stage == Stage::RandomCalls ||
@@ -132,9 +138,11 @@ bool has_unexplained(const std::vector<Group>& groups) {
 void explain_differences(std::vector<Difference>& differences, Comparison& comparison) {
   const auto order = [](const Difference& d) {
     const bool observed = d.stage == Stage::Observed;
-    return std::tuple(d.stage, observed ? std::max(d.step, 0) : 0, observed ? d.moment : Moment::Weights, !d.bench || !d.cmp);
+    return std::tuple(d.stage, observed ? std::max(d.step, 0) : 0, observed ? d.moment : Moment::Weights,
+                      !d.bench || !d.cmp);
   };
-  std::stable_sort(differences.begin(), differences.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  std::stable_sort(differences.begin(), differences.end(),
+                   [&](const auto& a, const auto& b) { return order(a) < order(b); });
   const bool unexplained = has_unexplained(group_differences(differences));
   std::erase_if(differences, [&](const Difference& d) { return d.severity == Severity::Suspect && !unexplained; });
   for (Difference& difference : differences) {
@@ -154,8 +162,10 @@ void explain_differences(std::vector<Difference>& differences, Comparison& compa
       comparison.effects.push_back(std::move(sentence));
       reach.generator_moved = reach.generator_moved || first.section == Section::Random;
     } else {
-      if (first.moment == Moment::Loss) sentence += ", from the same weights and inputs: look at the forward pass, the labels and the loss";
-      if (first.section == Section::Weights && first.step > 0) sentence += ", from the same start: look at the gradients and the update";
+      if (first.moment == Moment::Loss)
+        sentence += ", from the same weights and inputs: look at the forward pass, the labels and the loss";
+      if (first.section == Section::Weights && first.step > 0)
+        sentence += ", from the same start: look at the gradients and the update";
       comparison.causes.push_back(std::move(sentence));
       reach.extend(group);
     }

@@ -64,7 +64,9 @@ std::string plain_value(std::string_view written) {
 
 bool same_value(std::string_view bench, std::string_view cmp) {
   const std::string a = plain_value(bench), b = plain_value(cmp);
-  const auto as_number = [](const std::string& text) { return text == "true" ? 1 : text == "false" ? 0 : number_in(text); };
+  const auto as_number = [](const std::string& text) {
+    return text == "true" ? 1 : text == "false" ? 0 : number_in(text);
+  };
   const std::optional<double> x = as_number(a), y = as_number(b);
   if (a == b || !x || !y || (is_digits(a) && is_digits(b))) return a == b;
   return std::abs(*x - *y) <= 1e-12 * std::abs(*x);
@@ -80,7 +82,8 @@ std::string_view public_version(std::string_view version) { return version.subst
 
 bool is_cuda_package(const std::string& name) {
   const std::vector<Row>& rows = table("requirements").rows();
-  return std::any_of(rows.begin(), rows.end(), [&](const Row& row) { return fits_pattern(std::string(row.key()), name); });
+  return std::any_of(rows.begin(), rows.end(),
+                     [&](const Row& row) { return fits_pattern(std::string(row.key()), name); });
 }
 
 std::string_view last_name(std::string_view key) { return key.substr(key.rfind('.') + 1); }
@@ -196,14 +199,16 @@ class SettingsJudge {
     const std::string& key = difference.key;
     const auto& [bench, cmp] = std::tie(difference.bench, difference.cmp);
     if (place_.section == Section::Pip) {
-      if (is_cuda_package(key) || (bench && cmp && public_version(*bench) == public_version(*cmp))) return Severity::None;
+      if (is_cuda_package(key) || (bench && cmp && public_version(*bench) == public_version(*cmp)))
+        return Severity::None;
       const auto minor = [](const std::string& version) { return version.substr(0, version.rfind('.')); };
       if (key == "python" && bench && cmp && minor(*bench) == minor(*cmp)) return Severity::Suspect;
     }
     if (!bench || !cmp) {
       const bool is_variable = place_.section == Section::Env && place_.rank == kEverywhere;
       if (circumstances_.mixed && !is_variable) return Severity::None;
-      if (!is_variable && one_of(plain_value(bench ? *bench : *cmp), {"none", "false", "a device"})) return Severity::None;
+      if (!is_variable && one_of(plain_value(bench ? *bench : *cmp), {"none", "false", "a device"}))
+        return Severity::None;
     } else if (key == "observed.first_loss") {
       const double a = number_in(*bench).value_or(0), b = number_in(*cmp).value_or(0);
       const double tolerance = circumstances_.other_rounding ? 3e-2 : 1e-4;

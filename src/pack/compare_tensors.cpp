@@ -111,7 +111,8 @@ struct TensorComparer::Pair {
 
   [[nodiscard]] bool is_permutation() const {
     return bench->dtype != "bytes" && have_hashes(*bench, *cmp) && same_figure(bench->min, cmp->min) &&
-           same_figure(bench->max, cmp->max) && bench->norm > 0 && least_distance(*bench, *cmp) <= 0x1p-20 * bench->norm;
+           same_figure(bench->max, cmp->max) && bench->norm > 0 &&
+           least_distance(*bench, *cmp) <= 0x1p-20 * bench->norm;
   }
 };
 
@@ -139,7 +140,8 @@ std::vector<TensorComparer::Pair> TensorComparer::pair_up(const Both<Entry>& ent
   return pairs;
 }
 
-void TensorComparer::report(const PackPlace& place, const Pair& pair, Severity severity, std::string label, Moment moment) {
+void TensorComparer::report(const PackPlace& place, const Pair& pair, Severity severity, std::string label,
+                            Moment moment) {
   std::array<double, 4> relative{};
   const bool both = pair.bench != nullptr && pair.cmp != nullptr;
   if (both && !pair.identical) {
@@ -149,7 +151,8 @@ void TensorComparer::report(const PackPlace& place, const Pair& pair, Severity s
   }
   const std::string& key = pair.either().key;
   if (listings_ != nullptr) {
-    listings_->push_back({place.section, place.rank, place.step, key, severity > Severity::Suspect ? label : "", relative});
+    listings_->push_back(
+        {place.section, place.rank, place.step, key, severity > Severity::Suspect ? label : "", relative});
   }
   if (severity == Severity::None) return;
   Difference& difference = differences_.emplace_back(Difference{place.section, key});
@@ -176,7 +179,8 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
     const auto first = first_weights_.find(pair.bench->key);
     const bool can_move = first != first_weights_.end() && !is_exact_type(*pair.bench);
     const double moved = can_move ? tensor_distance(*pair.bench, first->second) : 0;
-    close[i] = pair.identical || pair.is_rounding() || (std::isfinite(moved) && pair.distance <= kRoundingShare * moved);
+    close[i] =
+        pair.identical || pair.is_rounding() || (std::isfinite(moved) && pair.distance <= kRoundingShare * moved);
     if (!can_move || !std::isfinite(moved) || contains(pair.bench->key, "running_")) continue;
     ++comparable;
     all_distances += close[i] ? 0 : pair.distance * pair.distance;
@@ -184,16 +188,20 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
   }
   const double share = all_moves > 0 ? std::sqrt(all_distances / all_moves) : INFINITY;
   const bool mostly_close = std::count(close.begin(), close.end(), true) * 2 > std::ssize(pairs);
-  const bool magnified = share <= kMagnifiedShare && (circumstances_.other_rounding || (circumstances_.adaptive && mostly_close));
+  const bool magnified =
+      share <= kMagnifiedShare && (circumstances_.other_rounding || (circumstances_.adaptive && mostly_close));
   for (size_t i = 0; i < pairs.size(); ++i) {
     const Pair& pair = pairs[i];
-    const auto add = [&](Severity severity, std::string label) { report(place, pair, severity, std::move(label), Moment::Weights); };
+    const auto add = [&](Severity severity, std::string label) {
+      report(place, pair, severity, std::move(label), Moment::Weights);
+    };
     if (pair.identical) {
       add(Severity::None, "");
     } else if (std::string mismatch = pair.mismatch(); !mismatch.empty()) {
       add(Severity::Error, std::move(mismatch));
     } else if (close[i]) {
-      add(place.step == 0 && have_hashes(*pair.bench, *pair.cmp) ? Severity::Warning : Severity::None, "only by rounding");
+      add(place.step == 0 && have_hashes(*pair.bench, *pair.cmp) ? Severity::Warning : Severity::None,
+          "only by rounding");
     } else if (place.step > 0 && circumstances_.device_draws) {
       add(Severity::Warning, "as each device draws its own random numbers; turn dropout off to compare them");
     } else if (const bool is_float = !is_exact_type(*pair.bench);
@@ -202,7 +210,8 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
     } else if (is_float && circumstances_.other_rounding && share <= kOtherArithmeticShare) {
       add(Severity::Warning, "by little enough that the devices' rounding may explain it");
     } else {
-      add(Severity::Error, place.step == 0 && pair.is_permutation() ? "the same values are arranged differently" : "other values");
+      add(Severity::Error,
+          place.step == 0 && pair.is_permutation() ? "the same values are arranged differently" : "other values");
     }
   }
   if (place.step != 0) return;
@@ -243,7 +252,8 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
         report({Section::Dataset, rank, step}, pair, incidental ? std::min(severity, Severity::Suspect) : severity,
                std::move(label), moment);
       };
-      const bool may_be_computed = !contains(tensor.key, "/call0/") && moment != Moment::Loaded && !is_exact_type(tensor);
+      const bool may_be_computed =
+          !contains(tensor.key, "/call0/") && moment != Moment::Loaded && !is_exact_type(tensor);
       if (pair.identical) {
         add(Severity::None, "");
       } else if (std::string mismatch = pair.mismatch(); !mismatch.empty()) {
@@ -254,7 +264,8 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
       } else if (may_be_computed && circumstances_.other_rounding && pair.distance <= kMagnifiedShare * tensor.norm) {
         add(Severity::Warning, "by little enough that the devices' rounding may explain it");
       } else {
-        add(Severity::Error, pair.is_permutation() && tensor.samples.empty() ? "reordered" : verdicts[batch_family(tensor.key)]);
+        add(Severity::Error,
+            pair.is_permutation() && tensor.samples.empty() ? "reordered" : verdicts[batch_family(tensor.key)]);
       }
     }
   }

@@ -64,22 +64,28 @@ class Comparer {
   }
 
  private:
-  [[nodiscard]] Both<Entry> read(const PackPlace& place) const { return {packs_.bench.read(place), packs_.cmp.read(place)}; }
+  [[nodiscard]] Both<Entry> read(const PackPlace& place) const {
+    return {packs_.bench.read(place), packs_.cmp.read(place)};
+  }
 
   [[nodiscard]] Circumstances circumstances_of(int rank) const {
     Circumstances result{.mixed = packs_.bench.is_msprobe() != packs_.cmp.is_msprobe()};
     if (rank == kEverywhere && !result_.ranks.empty()) rank = result_.ranks.front();
     Both<Entry> switches = read({Section::Env, rank});
     if (!packs_.bench.has({Section::Env, rank}) || !packs_.cmp.has({Section::Env, rank})) switches = {};
-    const std::string bench = device_of(variables_.bench, switches.bench), cmp = device_of(variables_.cmp, switches.cmp);
+    const std::string bench = device_of(variables_.bench, switches.bench),
+                      cmp = device_of(variables_.cmp, switches.cmp);
     result.other_vendor = bench != cmp;
     // A simulated device computes and draws numbers as the CPU does, though it autocasts in its own way.
-    const auto on_host = [](const Entry& side) { return side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true"; };
+    const auto on_host = [](const Entry& side) {
+      return side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true";
+    };
     const bool other_hardware = result.other_vendor && !(on_host(switches.bench) && on_host(switches.cmp));
-    result.other_rounding = other_hardware || (result.other_vendor && !one_of(switches.bench.setting("switch.autocast"), {"", "off"}));
+    result.other_rounding =
+        other_hardware || (result.other_vendor && !one_of(switches.bench.setting("switch.autocast"), {"", "off"}));
     const Both<Entry> random = read({Section::Random, rank});
     result.device_draws = other_hardware && (random.bench.settings.contains("device_draws") ||
-                                                  random.cmp.settings.contains("device_draws"));
+                                             random.cmp.settings.contains("device_draws"));
     for (const auto& [key, value] : packs_.bench.read({Section::Hyperparameters, rank, 0}).settings) {
       result.adaptive = result.adaptive || (key.starts_with("optimizer") && contains(key, ".eps"));
     }
@@ -92,18 +98,25 @@ class Comparer {
     for (const Section section : {Section::Hyperparameters, Section::Env, Section::Pip}) {
       Both<Entry> entries = read({section});
       // A run with no arguments has no such file.
-      const bool both_ran = !packs_.bench.is_msprobe() && !packs_.cmp.is_msprobe() && !ranks_.bench.empty() && !ranks_.cmp.empty();
+      const bool both_ran =
+          !packs_.bench.is_msprobe() && !packs_.cmp.is_msprobe() && !ranks_.bench.empty() && !ranks_.cmp.empty();
       if (!both_ran && !in_both_[kEverywhere].contains({section})) continue;
-      compare_settings({section}, {std::move(entries.bench.settings), std::move(entries.cmp.settings)}, circumstances, differences);
+      compare_settings({section}, {std::move(entries.bench.settings), std::move(entries.cmp.settings)}, circumstances,
+                       differences);
     }
     if (ranks_.bench != ranks_.cmp && !ranks_.bench.empty() && !ranks_.cmp.empty()) {
       const auto text = [](const std::set<int>& ranks) { return rank_ranges({ranks.begin(), ranks.end()}); };
-      differences.push_back({.section = Section::Weights, .key = "rank numbers", .bench = text(ranks_.bench),
-                             .cmp = text(ranks_.cmp), .stage = Stage::Layer, .label = "the set of ranks"});
+      differences.push_back({.section = Section::Weights,
+                             .key = "rank numbers",
+                             .bench = text(ranks_.bench),
+                             .cmp = text(ranks_.cmp),
+                             .stage = Stage::Layer,
+                             .label = "the set of ranks"});
     }
     for (const auto& [name, pack] : {std::pair("bench", &packs_.bench), {"cmp", &packs_.cmp}}) {
       const Manifest& manifest = pack->manifest();
-      if (!manifest.problems.empty()) incomplete_.push_back(fmt::format("{} is incomplete: {}", name, manifest.problems));
+      if (!manifest.problems.empty())
+        incomplete_.push_back(fmt::format("{} is incomplete: {}", name, manifest.problems));
       if (manifest.command_status != 0) {
         incomplete_.push_back(fmt::format("{}'s command ended with status {}", name, manifest.command_status));
       }
@@ -131,7 +144,8 @@ class Comparer {
         batches[place.step] = std::move(entries);
       } else if (is_whole(place)) {
         if (place.section == Section::Random) note_randomness(place, entries, circumstances, differences, listings);
-        compare_settings(place, {std::move(entries.bench.settings), std::move(entries.cmp.settings)}, circumstances, differences);
+        compare_settings(place, {std::move(entries.bench.settings), std::move(entries.cmp.settings)}, circumstances,
+                         differences);
       }
     }
     const Both<Entry> loaders = read({Section::Dataset, rank});
@@ -162,7 +176,12 @@ class Comparer {
       }
       if (!key.starts_with("calls.") || (circumstances.mixed && (bench.empty() || cmp.empty()))) continue;
       const std::string name = key.substr(key.find('.') + 1), site = "site." + name;
-      listings.push_back({Section::Random, place.rank, place.step, name, bench == cmp ? "" : "differs", {},
+      listings.push_back({Section::Random,
+                          place.rank,
+                          place.step,
+                          name,
+                          bench == cmp ? "" : "differs",
+                          {},
                           {entries.bench.setting(site), entries.cmp.setting(site), bench, cmp}});
     }
   }
@@ -174,8 +193,8 @@ class Comparer {
       Difference& d = differences[i];
       const bool by_step = d.stage == Stage::Observed;
       const std::string identity =
-          fmt::format("{}{}{}\n{}\n{}", static_cast<int>(d.section), static_cast<int>(d.severity), by_step ? d.step : 0, d.key,
-                      by_step ? d.label : d.bench.value_or("") + "\n" + d.cmp.value_or(""));
+          fmt::format("{}{}{}\n{}\n{}", static_cast<int>(d.section), static_cast<int>(d.severity), by_step ? d.step : 0,
+                      d.key, by_step ? d.label : d.bench.value_or("") + "\n" + d.cmp.value_or(""));
       const auto [place, is_new] = folded_.try_emplace(identity, found_.size());
       if (is_new) found_.emplace_back();
       auto& [origin, kept] = found_[place->second];
@@ -191,10 +210,12 @@ class Comparer {
 
   // The first rank that stopped before the other pack's did, and before it was meant to.
   [[nodiscard]] std::string cut_short() const {
-    for (const auto& [name, pack, other] : {std::tuple("bench", &packs_.bench, &packs_.cmp), {"cmp", &packs_.cmp, &packs_.bench}}) {
+    for (const auto& [name, pack, other] :
+         {std::tuple("bench", &packs_.bench, &packs_.cmp), {"cmp", &packs_.cmp, &packs_.bench}}) {
       for (const auto& [place, sources] : other->places()) {
         const bool meant = pack->is_msprobe() ? other->is_msprobe() : place.step <= pack->manifest().steps;
-        if (place.section == Section::Weights && meant && !pack->has(place) && pack->has({Section::Weights, place.rank, 0})) {
+        if (place.section == Section::Weights && meant && !pack->has(place) &&
+            pack->has({Section::Weights, place.rank, 0})) {
           return fmt::format("{} ends before step {} on rank {}", name, place.step, place.rank);
         }
       }
@@ -205,11 +226,14 @@ class Comparer {
   void conclude(Section section) {
     Comparison::Check& check = result_.check(section);
     const auto in_section = [&](const auto& item) { return item.first.section == section; };
-    const auto holds = [&](const Pack& pack) { return std::any_of(pack.places().begin(), pack.places().end(), in_section); };
+    const auto holds = [&](const Pack& pack) {
+      return std::any_of(pack.places().begin(), pack.places().end(), in_section);
+    };
     const bool in_bench = holds(packs_.bench), in_cmp = holds(packs_.cmp);
     const bool of_tensors = section == Section::Weights || section == Section::Dataset;
     const bool shared = std::any_of(in_both_.begin(), in_both_.end(), [&](const auto& rank) {
-      return std::any_of(rank.second.begin(), rank.second.end(), [&](const PackPlace& p) { return p.section == section; });
+      return std::any_of(rank.second.begin(), rank.second.end(),
+                         [&](const PackPlace& p) { return p.section == section; });
     });
     if (!shared || (of_tensors && !has_tensors_.at(static_cast<size_t>(section)))) {
       check.note = in_bench && in_cmp   ? "the packs hold nothing to compare"
@@ -253,7 +277,8 @@ std::string Comparison::headline() const {
     if (checks[i].status == Status::Missing) missing.push_back(kSectionNames[i]);
   }
   if (!passed) return fmt::format("Not passed: {} could not be compared.", join(missing, ", "));
-  const std::string scope = missing.empty() ? "The runs agree" : "The set-ups agree, as far as packs without a command show";
+  const std::string scope =
+      missing.empty() ? "The runs agree" : "The set-ups agree, as far as packs without a command show";
   return warnings.empty() ? scope + "." : fmt::format("{}, with a warning: {}.", scope, warnings.front());
 }
 

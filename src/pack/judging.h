@@ -11,11 +11,11 @@ struct Both {
 };
 
 struct Circumstances {
-  bool mixed = false;          // one pack is msprobe's, and holds less than the other
-  bool other_vendor = false;   // the devices are of different kinds
+  bool mixed = false;           // one pack is msprobe's, and holds less than the other
+  bool other_vendor = false;    // the devices are of different kinds
   bool other_rounding = false;  // and so is their arithmetic
-  bool device_draws = false;   // and they draw random numbers, each in its own way
-  bool adaptive = false;       // the optimizer divides by the gradient's size, which magnifies noise
+  bool device_draws = false;    // and they draw random numbers, each in its own way
+  bool adaptive = false;        // the optimizer divides by the gradient's size, which magnifies noise
 };
 
 // Adds the differences between two entries' settings, as data/pack/policy.tsv rates them.
@@ -26,7 +26,8 @@ void compare_settings(const PackPlace& place, Both<Facts> settings, const Circum
 class TensorComparer {
  public:
   // Each row is added to `listings` too, unless that is null.
-  TensorComparer(const Circumstances& circumstances, std::vector<Difference>& differences, std::vector<Listing>* listings)
+  TensorComparer(const Circumstances& circumstances, std::vector<Difference>& differences,
+                 std::vector<Listing>* listings)
       : circumstances_(circumstances), differences_(differences), listings_(listings) {}
 
   void compare_weights(const PackPlace& place, const Both<Entry>& entries);

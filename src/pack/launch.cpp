@@ -143,7 +143,8 @@ void add_command_line(const std::vector<std::string>& words, Facts& hyperparamet
     const bool names_secret = is_secret(word, "text") && i + 1 < words.size() && !words[i + 1].starts_with("--");
     if (is_override_word(word)) {
       const size_t equals = word.find('=');
-      add_launch_setting(hyperparameters, command_key(word.substr(0, equals)), std::string(unquoted(word.substr(equals + 1))));
+      add_launch_setting(hyperparameters, command_key(word.substr(0, equals)),
+                         std::string(unquoted(word.substr(equals + 1))));
     } else if (is_flag_word(word) || (names_secret && !contains(word, "/"))) {
       if (word == "--") continue;
       std::vector<std::string_view> values;

@@ -64,7 +64,8 @@ Entry msprobe_packages(std::string_view text) {
   Entry entry;
   for (const std::string_view line : split(without_bom(text), '\n')) {
     if (!contains(line, "=")) continue;
-    entry.settings.try_emplace(package_key(trim(line.substr(0, line.find('=')))), trim(line.substr(line.rfind('=') + 1)));
+    entry.settings.try_emplace(package_key(trim(line.substr(0, line.find('=')))),
+                               trim(line.substr(line.rfind('=') + 1)));
   }
   return entry;
 }

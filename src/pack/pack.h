@@ -17,8 +17,8 @@ inline constexpr int kPackVersion = 1;
 inline constexpr int kEverywhere = -1;
 
 enum class Section : uint8_t { Env, Pip, Dataset, Weights, Hyperparameters, Random };
-inline constexpr std::array<std::string_view, 6> kSectionNames = {"env",     "pip",             "dataset",
-                                                                  "weights", "hyperparameters", "random"};
+inline constexpr std::array<std::string_view, 6> kSectionNames = {
+    "env", "pip", "dataset", "weights", "hyperparameters", "random"};
 inline std::string_view section_name(Section section) { return kSectionNames.at(static_cast<size_t>(section)); }
 std::optional<Section> section_named(std::string_view name);
 

@@ -78,12 +78,18 @@ std::string without_embedded_secrets(const std::string& text) {
     const size_t next = text.find_first_not_of("\"' =:,", end);
     if (!word.empty() && next != text.npos && next > end) {
       const std::string value = text.substr(next, text.find_first_of(" ,]}", next) - next);
-      if (is_secret(word, value) || word == "Basic") return kept + text.substr(end, next - end) + std::string(kRedacted);
+      if (is_secret(word, value) || word == "Basic")
+        return kept + text.substr(end, next - end) + std::string(kRedacted);
     }
     kept += text[end];
     at = end + 1;
   }
   return kept;
+}
+
+// A layer's name, as in attention.key.training, says nothing of its settings.
+bool is_secret_setting(std::string_view key, std::string_view value) {
+  return is_secret(key.starts_with("model") ? split(key, '.').back() : key, value);
 }
 
 std::string cleaned_value(const std::string& text) {
@@ -109,7 +115,8 @@ bool is_secret(std::string_view name, std::string_view value) {
       return word != "pwd" || !value.starts_with('/');
     }
     const bool ordinary = i > 0 && any_secret_word("ordinary", [&](std::string_view w) { return words[i - 1] == w; });
-    if (!plain_number && !ordinary && any_secret_word("text", [&](std::string_view end) { return word.ends_with(end); })) {
+    if (!plain_number && !ordinary &&
+        any_secret_word("text", [&](std::string_view end) { return word.ends_with(end); })) {
       return true;
     }
   }
@@ -118,7 +125,7 @@ bool is_secret(std::string_view name, std::string_view value) {
 
 void Secrets::learn(const Facts& settings) {
   for (const auto& [key, value] : settings) {
-    if (value.size() >= 4 && known_.size() < kMostKnownSecrets && is_secret(key, value)) known_.insert(value);
+    if (value.size() >= 4 && known_.size() < kMostKnownSecrets && is_secret_setting(key, value)) known_.insert(value);
   }
 }
 
@@ -135,10 +142,8 @@ std::string Secrets::without_known(std::string text) const {
 Facts Secrets::removed_from(const Facts& settings) const {
   Facts kept;
   for (const auto& [key, value] : settings) {
-    // A layer's name, as in attention.key.training, says nothing of its settings.
-    const std::string_view name = key.starts_with("model") ? split(key, '.').back() : key;
     const std::string safe_key = key.starts_with("model") ? key : without_url_credentials(without_known(key));
-    kept[safe_key] = is_secret(name, value) ? std::string(kRedacted) : cleaned_value(without_known(value));
+    kept[safe_key] = is_secret_setting(key, value) ? std::string(kRedacted) : cleaned_value(without_known(value));
   }
   return kept;
 }

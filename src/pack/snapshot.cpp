@@ -187,8 +187,9 @@ int take_snapshot(const Snapshot& snapshot) {
     const Assembly assembly(session.folder(), named);
     const std::string problems = assembly.problems();
     write_pack(snapshot.output, {has_command, has_command ? snapshot.steps : 0, status, problems}, assembly.entries);
-    const std::string message = fmt::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
-                                            problems.empty() ? "" : "; not recorded: ", problems);
+    const std::string message =
+        fmt::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
+                    problems.empty() ? "" : "; not recorded: ", problems);
     if (std::exchange(said, message) != message) fmt::print(stderr, "{}\n", printable(message));
   };
   // The run may go on for days, so the pack is written as soon as no more ranks are finishing.
@@ -201,8 +202,8 @@ int take_snapshot(const Snapshot& snapshot) {
       // The run must go on. If the failure lasts, the last writing reports it.
     }
   };
-  const int status = run_command(has_command ? snapshot.command : std::vector<std::string>{"python3", "-c", ""},
-                                 write_when_recorded);
+  const int status =
+      run_command(has_command ? snapshot.command : std::vector<std::string>{"python3", "-c", ""}, write_when_recorded);
   write(finished > 0 ? 0 : status);
   return status;
 }

@@ -21,7 +21,8 @@ int take_snapshot(const Snapshot& snapshot);
 
 // For ConfigChecker, which has no wrapper around it. The caller removes the session's folder.
 std::filesystem::path begin_own_snapshot();
-// Every rank writes the same file, so it keeps what other ranks have written since `since`, in nanoseconds of Unix time.
+// Every rank writes the same file, so it keeps what other ranks have written since `since`, in nanoseconds of Unix
+// time.
 void end_own_snapshot(const std::filesystem::path& session, const Snapshot& snapshot, bool has_model, int64_t since);
 
 }  // namespace offramp

@@ -31,7 +31,8 @@ bool climbs_out(std::string_view name) {
 
 ZipReader::ZipReader(const std::filesystem::path& path) : path_(path), file_(nullptr, unzClose) {
   if (access(path.c_str(), R_OK) != 0) fail_on_file("read", path, errno);
-  if (!std::filesystem::is_regular_file(path)) refuse("it is not a file; a pack is a zip that `offramp snapshot` wrote");
+  if (!std::filesystem::is_regular_file(path))
+    refuse("it is not a file; a pack is a zip that `offramp snapshot` wrote");
   const uint64_t file_size = std::filesystem::file_size(path);
   file_.reset(unzOpen64(path.c_str()));
   if (!file_) {
@@ -65,8 +66,9 @@ ZipReader::ZipReader(const std::filesystem::path& path) : path_(path), file_(nul
       refuse(fmt::format("it is too large when unpacked, like a zip bomb (at `{}`)", name));
     }
     if (name.ends_with('/')) continue;
-    members_[name] = {position.pos_in_zip_directory, position.num_of_file,            info.compressed_size,
-                      info.uncompressed_size,        static_cast<uint32_t>(info.crc), info.compression_method != 0};
+    members_[name] = {
+        position.pos_in_zip_directory,   position.num_of_file,        info.compressed_size, info.uncompressed_size,
+        static_cast<uint32_t>(info.crc), info.compression_method != 0};
   }
   if (members_.empty()) refuse("it is empty");
 }

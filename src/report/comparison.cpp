@@ -15,7 +15,8 @@ void add_sentences(std::string& text, std::string_view title, const std::vector<
   constexpr size_t kShown = 8;
   if (sentences.size() <= first) return;
   text += fmt::format("\n{}:\n", title);
-  for (size_t i = first; i < std::min(sentences.size(), first + kShown); ++i) text += "  " + printable(sentences[i]) + "\n";
+  for (size_t i = first; i < std::min(sentences.size(), first + kShown); ++i)
+    text += "  " + printable(sentences[i]) + "\n";
   if (sentences.size() > first + kShown) text += fmt::format("  and {} more\n", sentences.size() - first - kShown);
 }
 
@@ -64,7 +65,8 @@ std::string comparison_text(const Comparison& comparison) {
   text += "\n";
   for (size_t i = 0; i < comparison.checks.size(); ++i) {
     const Comparison::Check& check = comparison.checks[i];
-    const std::string note = check.differences.empty() ? check.note : counted(std::ssize(check.differences), "difference");
+    const std::string note =
+        check.differences.empty() ? check.note : counted(std::ssize(check.differences), "difference");
     text.append(trim(fmt::format("{:<17}{:<9}{}", kSectionNames[i], status_name(check.status), note))).append("\n");
   }
   return text;

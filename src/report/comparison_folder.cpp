@@ -19,10 +19,12 @@ void check_replaceable(const std::filesystem::path& copy, const std::vector<std:
   }
   if (replaceable && !fs::exists(copy.parent_path() / "result.xlsx")) {
     for (const auto& item : fs::directory_iterator(copy)) {
-      replaceable = replaceable && (section_named(item.path().stem().native()) || item.path().filename() == "manifest.json");
+      replaceable =
+          replaceable && (section_named(item.path().stem().native()) || item.path().filename() == "manifest.json");
     }
   }
-  if (!replaceable) throw Error(fmt::format("{} is not from an earlier comparison; choose another folder", copy.string()));
+  if (!replaceable)
+    throw Error(fmt::format("{} is not from an earlier comparison; choose another folder", copy.string()));
 }
 
 struct StagingFolder {

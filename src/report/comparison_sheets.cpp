@@ -21,11 +21,13 @@ Sheet::Cell rank_cell(const std::vector<int>& ranks) {
   return ranks.size() == 1 ? Sheet::Cell(int64_t{ranks.front()}) : Sheet::Cell(rank_ranges(ranks));
 }
 
-SheetRow tensor_row(int step, Sheet::Cell rank, std::string key, const std::string& verdict, const std::array<double, 4>& relative) {
+SheetRow tensor_row(int step, Sheet::Cell rank, std::string key, const std::string& verdict,
+                    const std::array<double, 4>& relative) {
   if (key.starts_with("micro0/call0/")) key.erase(0, key.rfind('/') + 1);
   SheetRow row = {int64_t{std::max(step, 0)}, std::move(rank), std::move(key), verdict.empty()};
   if (verdict.starts_with("only in ")) row.back() = "only " + verdict.substr(8) + " have";
-  for (const double share : relative) row.push_back(std::isfinite(share) ? Sheet::Cell(share) : Sheet::Cell(std::string()));
+  for (const double share : relative)
+    row.push_back(std::isfinite(share) ? Sheet::Cell(share) : Sheet::Cell(std::string()));
   return row;
 }
 
@@ -40,20 +42,33 @@ SheetRow difference_row(const Difference& d) {
     case Section::Pip:
       return {d.key, bench, cmp, level};
     case Section::Hyperparameters:
-      return {d.key.substr(0, dot), d.bench ? name : "Only in comparison", d.cmp ? name : "Only in benchmark", bench, cmp,
-              std::string("pure name"), level};
+      return {d.key.substr(0, dot),
+              d.bench ? name : "Only in comparison",
+              d.cmp ? name : "Only in benchmark",
+              bench,
+              cmp,
+              std::string("pure name"),
+              level};
     case Section::Random:
       return {d.key, rank_cell(d.ranks), std::string(), std::string(), bench, cmp, false};
     default:
       const bool is_setting = d.step == kEverywhere;
-      return tensor_row(d.step, rank_cell(d.ranks), is_setting ? d.key + ": " + bench + " and " + cmp : d.key, d.label, d.relative);
+      return tensor_row(d.step, rank_cell(d.ranks), is_setting ? d.key + ": " + bench + " and " + cmp : d.key, d.label,
+                        d.relative);
   }
 }
 
 SheetRow listing_row(const Listing& row) {
-  if (row.section != Section::Random) return tensor_row(row.step, int64_t{row.rank}, row.key, row.verdict, row.relative);
+  if (row.section != Section::Random)
+    return tensor_row(row.step, int64_t{row.rank}, row.key, row.verdict, row.relative);
   const auto count = [](const std::string& text) { return number_in(text).value_or(0); };
-  return {row.key, int64_t{row.rank}, row.calls[0], row.calls[1], count(row.calls[2]), count(row.calls[3]), row.verdict.empty()};
+  return {row.key,
+          int64_t{row.rank},
+          row.calls[0],
+          row.calls[1],
+          count(row.calls[2]),
+          count(row.calls[3]),
+          row.verdict.empty()};
 }
 
 }  // namespace

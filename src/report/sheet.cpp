@@ -35,8 +35,10 @@ void fill_worksheet(lxw_worksheet* worksheet, const Sheet& sheet, lxw_format* bo
       if (const auto* number = std::get_if<int64_t>(&cell)) {
         worksheet_write_number(worksheet, row, column, static_cast<double>(*number), nullptr);
       }
-      if (const auto* number = std::get_if<double>(&cell)) worksheet_write_number(worksheet, row, column, *number, nullptr);
-      if (const auto* truth = std::get_if<bool>(&cell)) worksheet_write_boolean(worksheet, row, column, *truth, nullptr);
+      if (const auto* number = std::get_if<double>(&cell))
+        worksheet_write_number(worksheet, row, column, *number, nullptr);
+      if (const auto* truth = std::get_if<bool>(&cell))
+        worksheet_write_boolean(worksheet, row, column, *truth, nullptr);
       if (!std::holds_alternative<std::string>(cell)) continue;
       const std::string text = printable(std::string_view(std::get<std::string>(cell)).substr(0, kLongestCell));
       worksheet_write_string(worksheet, row, column, text.c_str(), row == 0 ? bold : nullptr);

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from offramp.snapshot.fingerprint import Fingerprints, array_view, bytes_view
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 
 
-@pytest.fixture(params=[name for name, flag in {"baseline": ":", "v3": "avx2", "v4": "avx512vl"}.items() if flag in FLAGS])
+@pytest.fixture(
+    params=[name for name, flag in {"baseline": ":", "v3": "avx2", "v4": "avx512vl"}.items() if flag in FLAGS]
+)
 def fingerprints(offramp, request):
     folder = offramp("snapshot-begin", status=0).stdout
     chosen = Fingerprints(f"{folder}/fingerprint.so")
@@ -37,7 +38,9 @@ def check(facts, array):
     assert (facts["min"], facts["max"]) == (values.min(), values.max())
     assert facts["norm"] == pytest.approx(norm, rel=1e-6, abs=0)
     assert facts["mean"] == pytest.approx(values.mean(), abs=1e-6 * norm / len(values) ** 0.5)
-    terms = values * ((splitmix(index % 2048) >> 40) / 2**23 - 1) * 3**0.5 * np.where(splitmix(index // 2048) & 1, 1, -1)
+    terms = (
+        values * ((splitmix(index % 2048) >> 40) / 2**23 - 1) * 3**0.5 * np.where(splitmix(index // 2048) & 1, 1, -1)
+    )
     for row, figure in enumerate(facts["sketch"]):
         signs = np.where(np.bitwise_count(row & (index // 2 % 16)) & 1, -1, 1)
         assert figure == pytest.approx((terms * signs).sum(), abs=2e-6 * norm)
@@ -61,5 +64,11 @@ def test_figures(fingerprints, dtype):
 def test_the_hash_is_xxh3_of_the_elements_in_order(fingerprints):
     assert fingerprints.of(bytes_view(b""))["hash"] == "2d06800538d394c2"
     array = np.random.default_rng(0).normal(size=(9, 40, 30)).astype("float32")
-    for other in (array, array.transpose(2, 0, 1), array[::-2, :, 3:], np.broadcast_to(array[0, 0], (99, 30)), array[:0]):
+    for other in (
+        array,
+        array.transpose(2, 0, 1),
+        array[::-2, :, 3:],
+        np.broadcast_to(array[0, 0], (99, 30)),
+        array[:0],
+    ):
         assert fingerprints.of(array_view(other))["hash"] == fingerprints.digest(other.tobytes())

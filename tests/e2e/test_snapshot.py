@@ -45,7 +45,13 @@ def test_seeded_differences_are_named_and_harmless_ones_pass(offramp, tmp_path):
 
 def test_recording_changes_nothing_leaves_nothing_and_keeps_no_secret(offramp, tmp_path):
     (tmp_path / "job.yaml").write_text("warmup: 10\ndb:\n  password: planted-in-config\n")
-    flags = "--api-key", "planted-in-flag", "--tracker", "https://me:planted-in-url@example.invalid/x", "--config=job.yaml"
+    flags = (
+        "--api-key",
+        "planted-in-flag",
+        "--tracker",
+        "https://me:planted-in-url@example.invalid/x",
+        "--config=job.yaml",
+    )
     env = {"HF_TOKEN": "planted-in-variable", "ANY_NAME": "planted-anywhere", "NCCL_ALGO": "Ring"}
     recorded = offramp("snapshot", "-o", "a.zip", "--", "python", TRAIN, *flags, env=env, status=0)
     assert recorded.stdout == plain_output(sys.executable, TRAIN)
@@ -64,7 +70,9 @@ def test_recording_changes_nothing_leaves_nothing_and_keeps_no_secret(offramp, t
 @pytest.mark.parametrize("target", ["ascend", pytest.param("gaudi", marks=pytest.mark.extended)])
 def test_the_cpu_agrees_with_a_rehearsed_port(offramp, tmp_path, target):
     offramp("port", TRAIN, "--to", target, "-o", "ported.py")
-    stopped = offramp("snapshot", "-o", "cpu.zip", "--steps", 3, "--stop", "--", "python", TRAIN, "--dropout=0.5", status=0)
+    stopped = offramp(
+        "snapshot", "-o", "cpu.zip", "--steps", 3, "--stop", "--", "python", TRAIN, "--dropout=0.5", status=0
+    )
     assert stopped.stdout == "step 1\nstep 2\n"
     rehearse = "offramp", "rehearse", "--to", target, "--"
     offramp("snapshot", "-o", "chip.zip", "--", *rehearse, "python", "ported.py", "--dropout=0.5", status=0)
@@ -83,7 +91,14 @@ def test_compilers_and_odd_tensors_work_as_without_it(offramp, tmp_path):
 
 
 def test_each_rank_is_recorded(offramp, tmp_path):
-    launch = "torchrun", "--nproc-per-node", 2, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    launch = (
+        "torchrun",
+        "--nproc-per-node",
+        2,
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    )
     offramp("snapshot", "-o", "two.zip", "--stop", "--", *launch, TRAIN, env={"GLOO_SOCKET_IFNAME": "lo"}, status=0)
     pack = contents(tmp_path / "two.zip")
     assert pack["weights/rank0/step2.json"]["0.weight"] == pack["weights/rank1/step2.json"]["0.weight"]

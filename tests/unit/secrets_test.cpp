@@ -30,9 +30,9 @@ TEST(Secrets, GoByName) {
 
 TEST(Secrets, GoByValue) {
   for (const char* value : {"https://me:hunter@example.invalid/a", "https://example.invalid/a?sig=hunter",
-                            "postgres://me:hun/ter@hunter@db/x", "me:hunter@example.invalid:repo", "hf_hunter4567890abc",
-                            "a=1;password=hunter", R"({"token": "hunter"})", "Bearer hunter", "[--api-key, hunter]",
-                            "hunter0123456789abcdef0123456789", "-----BEGIN KEY hunter"}) {
+                            "postgres://me:hun/ter@hunter@db/x", "me:hunter@example.invalid:repo",
+                            "hf_hunter4567890abc", "a=1;password=hunter", R"({"token": "hunter"})", "Bearer hunter",
+                            "[--api-key, hunter]", "hunter0123456789abcdef0123456789", "-----BEGIN KEY hunter"}) {
     EXPECT_FALSE(contains(stored({{"args.extra", value}}), "hunter")) << value;
   }
 }
@@ -43,18 +43,28 @@ TEST(Secrets, AreKnownUnderAnotherName) {
 }
 
 TEST(Secrets, LeaveCommandLines) {
-  for (const std::vector<std::string>& words : std::vector<std::vector<std::string>>{
-           {"--token=hunter"}, {"--password", "-hunter"}, {"db.password=hunter"}, {"--key", "hunter=="},
-           {"--opts", "WANDB.KEY", "hunter"}, {"API_KEY", "hunter"}, {"--env", "HF_TOKEN=hunter"}}) {
+  for (const std::vector<std::string>& words : std::vector<std::vector<std::string>>{{"--token=hunter"},
+                                                                                     {"--password", "-hunter"},
+                                                                                     {"db.password=hunter"},
+                                                                                     {"--key", "hunter=="},
+                                                                                     {"--opts", "WANDB.KEY", "hunter"},
+                                                                                     {"API_KEY", "hunter"},
+                                                                                     {"--env", "HF_TOKEN=hunter"}}) {
     EXPECT_FALSE(contains(stored_command(words), "hunter")) << join(words, " ");
   }
 }
 
 TEST(Secrets, OrdinarySettingsStay) {
-  const Facts settings = {{"args.max_tokens", "2048"},     {"args.pad_token", "<pad>"},   {"args.tokenizer", "gpt2"},
-                          {"config.num_key_value_heads", "8"}, {"args.eos_token_id", "2"}, {"args.use_auth_token", "false"},
-                          {"model.attention.key.type", "Linear"}, {"args.model", "meta-llama/Llama-3.1-8B-Instruct"},
-                          {"args.seed", "123456789012"}, {"args.passes", "many"}};
+  const Facts settings = {{"args.max_tokens", "2048"},
+                          {"args.pad_token", "<pad>"},
+                          {"args.tokenizer", "gpt2"},
+                          {"config.num_key_value_heads", "8"},
+                          {"args.eos_token_id", "2"},
+                          {"args.use_auth_token", "false"},
+                          {"model.attention.key.type", "Linear"},
+                          {"args.model", "meta-llama/Llama-3.1-8B-Instruct"},
+                          {"args.seed", "123456789012"},
+                          {"args.passes", "many"}};
   EXPECT_EQ(stored(settings), format_entry({settings}));
 }
 

@@ -55,7 +55,9 @@ class _Run:
         recorder, keras = self.recorder, self.keras
         recorder.viewers.append(_tensor_view)
         Generator(recorder, "keras", None).watch_seed(keras.utils, "set_random_seed")
-        when_imported("tensorflow", lambda tf: Generator(recorder, "tensorflow", None).watch_seed(tf.random, "set_seed"))
+        when_imported(
+            "tensorflow", lambda tf: Generator(recorder, "tensorflow", None).watch_seed(tf.random, "set_seed")
+        )
         recorder.around(keras.Model, "fit", self.fit)
         recorder.around(keras.Model, "train_on_batch", self.train_on_batch)
         for name in ("predict", "evaluate", "predict_on_batch", "test_on_batch"):

@@ -76,7 +76,7 @@ class _Run:
         parts = [part for _, part in cell.cells_and_names()]
         optimizers = [part for part in parts if self.is_optimizer(part)]
         facts = {numbered("optimizer", i): self.optimizer(part) for i, part in enumerate(optimizers)}
-        facts.update({"loss": self.cell(part) for part in parts if self.is_loss(part)})
+        facts.update(("loss", self.cell(part)) for part in parts if self.is_loss(part))
         if self.is_loss(cell):
             self.recorder.batch("loss", {"target": args[1:]})
         elif not self.is_optimizer(cell) and next(cell.get_parameters(), None) is not None:
@@ -147,8 +147,10 @@ class _Run:
         while dataset is not None:
             held = {key: value for key, value in vars(dataset).items() if key in ("batch_size", "num_shards")}
             facts.update(settings(held), drop_last=getattr(dataset, "drop_remainder", facts.get("drop_last")))
-            facts["shuffle"] = facts.get("shuffle") or type(dataset).__name__ == "ShuffleDataset" or bool(
-                "Random" in type(getattr(dataset, "sampler", None)).__name__
+            facts["shuffle"] = (
+                facts.get("shuffle")
+                or type(dataset).__name__ == "ShuffleDataset"
+                or bool("Random" in type(getattr(dataset, "sampler", None)).__name__)
             )
             dataset = next(iter(dataset.children), None)
         self.recorder.write("dataset", {numbered("loader", self.loaders): facts})

@@ -100,6 +100,8 @@ class _Run:
     def watch_generator(self) -> None:
         torch = self.torch
         generator = Generator(self.recorder, "torch", lambda: repr(torch.get_rng_state().tolist()).encode())
+        # It may have been seeded out of sight. A seed that torch picks itself has 53 bits.
+        generator.unseen_seed = lambda: torch.initial_seed() if torch.initial_seed() < 1 << 32 else None
         # TorchScript knows its built-in functions by their addresses.
         script = sys.modules.get("torch.jit._builtins")
         known = script._get_builtin_table() if script else {}
@@ -248,7 +250,9 @@ class _Run:
             "threads": torch.get_num_threads,
         }
         self.recorder.probe("env", {f"switch.{name}": read for name, read in switches.items()})
-        self.recorder.write("env", {"device": {"type": self.device.type, "simulated": "offramp.rehearsal" in sys.modules}})
+        self.recorder.write(
+            "env", {"device": {"type": self.device.type, "simulated": "offramp.rehearsal" in sys.modules}}
+        )
         if self.device.type != "cpu":
             self.recorder.probe("random", {"device_seed": lambda: getattr(torch, self.device.type).initial_seed()})
 

@@ -22,6 +22,7 @@ class Generator:
     def __init__(self, recorder: Recorder, name: str, state: Callable[[], bytes] | None) -> None:
         self._recorder, self._name, self._state = recorder, name, state
         self.seeds: list[Any] = []
+        self.unseen_seed: Callable[[], int | None] = lambda: None
         self._calls: Counter[str] = Counter()
         self._sites: dict[str, str] = {}
         recorder.at_start.append(lambda: self._write(None))
@@ -51,7 +52,7 @@ class Generator:
 
     def _write(self, step: int | None) -> None:
         facts: dict[str, Any] = {"calls": self._calls, "site": self._sites}
-        seed = self.seeds[-1] if self.seeds else None
+        seed = self.seeds[-1] if self.seeds else self.unseen_seed()
         if seed is not None or self._calls or self._name == "torch":
             # Without a global state, each seed makes a generator of its own.
             facts[f"seed.{self._name}"] = seed if self._state or len(self.seeds) < 2 else self.seeds[:8]

@@ -178,7 +178,9 @@ class Recorder:
     def loss(self, loss: Any) -> None:
         loss = loss[0] if isinstance(loss, (list, tuple)) else loss
         if self.step == self.micro_step == 0 and (facts := self.fingerprint(loss)):
-            self.write("hyperparameters", {"observed.first_loss": "nan" if facts["nonfinite"] else f"{facts['mean']:.7g}"})
+            self.write(
+                "hyperparameters", {"observed.first_loss": "nan" if facts["nonfinite"] else f"{facts['mean']:.7g}"}
+            )
 
     def begin(self, rank: int | None = None, world_size: int | None = None) -> None:
         """At the first call of a model."""

@@ -123,7 +123,8 @@ bool add_groups(const char* block, int count, Totals& totals) {
   low[0] = low[1] = Floats{} + __builtin_inff();
   high[0] = high[1] = -low[0];
   for (int group = 0; group < count; group += kGroup) {
-    for (int line = 0; line < kGroup * kSize; line += 64) __builtin_prefetch(block + group * kSize + line + kAhead, 0, 2);
+    for (int line = 0; line < kGroup * kSize; line += 64)
+      __builtin_prefetch(block + group * kSize + line + kAhead, 0, 2);
     for (int vector = 0; vector < kVectors; ++vector) {
       const int first = group + vector * 2 * kWidth;
       for (int half = 0; half < 2; ++half) {
@@ -175,8 +176,10 @@ void add_block(const char* block, int count, const OfframpTensor& tensor, Totals
   const int whole = count / kGroup * kGroup;
   bool added = false;
   if (whole > 0 && tensor.kind == kBrainFloat) added = add_groups<Format::Brain>(block, whole, totals);
-  if (whole > 0 && tensor.kind == kFloat && tensor.item_size == 4) added = add_groups<Format::Single>(block, whole, totals);
-  if (whole > 0 && tensor.kind == kFloat && tensor.item_size == 2) added = add_groups<Format::Half>(block, whole, totals);
+  if (whole > 0 && tensor.kind == kFloat && tensor.item_size == 4)
+    added = add_groups<Format::Single>(block, whole, totals);
+  if (whole > 0 && tensor.kind == kFloat && tensor.item_size == 2)
+    added = add_groups<Format::Half>(block, whole, totals);
   if (tensor.kind != kOpaque) add_each(block, added ? whole : 0, count, tensor, totals);
 }
 
