@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "rules/distributed/plan.h"
 #include "rules/engine/context.h"
 #include "rules/engine/exports.h"
 #include "rules/engine/imports.h"
@@ -58,6 +59,8 @@ class PythonRun {
     for (const Stack stack : kStacks) {
       view_.support_modules[stack] = support_.try_emplace(stack, sources, options, stack).first->second.name();
     }
+    conversion_ = plan_conversion(view_, sources);
+    view_.conversion = &conversion_;
   }
 
   PythonOutcome run() {
@@ -184,6 +187,7 @@ class PythonRun {
   Modules modules_;
   std::map<Stack, SupportModule> support_;
   ProjectView view_;
+  Conversion conversion_;
   std::vector<FileState> files_;
   std::mutex mutex_;
   FlowGraph graph_;

@@ -12,6 +12,7 @@
 namespace offramp {
 
 class Context;
+struct Conversion;
 
 // Define one at namespace scope in a rule's file, and it runs on every node of those kinds, outer nodes first.
 // Kind::Module runs it once per file.
@@ -32,6 +33,7 @@ struct ProjectView {
   const CheckOptions& options;
   const Modules& modules;
   std::map<Stack, std::string> support_modules;  // the names of the modules that a port adds
+  const Conversion* conversion = nullptr;        // rules/distributed/plan.h
 
   [[nodiscard]] const std::string& support_module(Stack stack = Stack::Torch) const {
     return support_modules.at(stack);

@@ -67,6 +67,13 @@ Node first_statement(Node root) {
   return statement;
 }
 
+Node first_after_imports(Context& context, Node root) {
+  const Node anchor = import_anchor(context, root.last());
+  Node first = anchor && anchor.parent() == root ? anchor.next() : first_statement(root);
+  while (is_import(first)) first = first.next();
+  return first;
+}
+
 std::string spell_module(Context& context, Node place, std::string_view module, Needs& needs) {
   const Scopes& scopes = context.scopes();
   const auto means_module = [&](const Binding& binding) {

@@ -20,6 +20,8 @@ bool has_vendor_import(Context& context, Node place);
 Node import_anchor(Context& context, Node place, Stack stack = Stack::Torch);
 // The first statement after the docstring and the `__future__` imports.
 Node first_statement(Node root);
+// The first after the imports that open the file, or after torch's if that comes later.
+Node first_after_imports(Context& context, Node root);
 
 // The edits that add all that context.needs() asks for.
 std::vector<Edit> import_edits(Context& context);

@@ -139,7 +139,8 @@ std::map<std::string, std::string> SupportModule::files() const {
 // The parts, in the order in which their definitions are written out.
 std::string SupportModule::source_text() const {
   if (stack_ == Stack::Torch) {
-    const std::string text = joined_sources({"devices", "queries", "checkpoints", "training", "attention", "apex"});
+    const std::string text =
+        joined_sources({"devices", "queries", "checkpoints", "training", "attention", "apex", "ranks"});
     return target_.vendor == Vendor::Portable ? text : specialise(text, target_);
   }
   const std::string text = joined_sources({stack_ == Stack::Eager ? "tensorflow/eager" : "tensorflow/graph",

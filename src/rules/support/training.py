@@ -66,7 +66,9 @@ def _inputs_to_card(parallel: Any, args: Any, kwargs: Any) -> Any:
 
 def data_parallel(module: Any, device_ids: Any = None, output_device: Any = None, dim: int = 0) -> Any:
     """A torch.nn.DataParallel that runs on one card: `.module`, checkpoint keys and inputs on the CPU all work."""
-    if ACCELERATOR == "cuda":
+    if torch.distributed.is_initialized():
+        device_ids = output_device = None  # a rank has its own card
+    if ACCELERATOR == "cuda" and not torch.distributed.is_initialized():
         return torch.nn.DataParallel(module, device_ids, output_device, dim)
     # The constructor would claim every card. Without device_ids, forward() just calls the module.
     parallel = torch.nn.DataParallel.__new__(torch.nn.DataParallel)

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "rules/distributed/plan.h"
 #include "rules/engine/fix.h"
 
 namespace offramp {
@@ -29,6 +30,7 @@ void check_data_parallel(Context& context, Node node) {
   Fix fix(context, node);
   fix.replace(node, fix.support("data_parallel"));
   fix.commit(kDataParallelRule, "nn.DataParallel would claim every card");
+  if (is_converted(context)) return;
   context.report(kDataParallelRule, Level::Review, node,
                  "the whole batch now runs on one card, so it needs more memory and BatchNorm sees all of it",
                  kMoreCards);

@@ -52,10 +52,7 @@ constexpr const char* kJitMessage =
 
 void set_compile_mode_on_entry(Context& context, Node root) {
   if (root.children().find(sets_compile_mode)) return;
-  // After the imports that open the file, or after torch's if that comes later.
-  const Node anchor = import_anchor(context, root.last());
-  Node first = anchor && anchor.parent() == root ? anchor.next() : first_statement(root);
-  while (first.is(Kind::Import, Kind::ImportFrom)) first = first.next();
+  const Node first = first_after_imports(context, root);
   if (!first) return;
   Fix fix(context, first);
   const std::string call = prebuilt_kernels(context, fix);
