@@ -6,6 +6,7 @@ import atexit
 import collections
 import contextlib
 import copy
+import gc
 import inspect
 import io
 import itertools
@@ -27,7 +28,9 @@ from .devices import ACCELERATOR, BACKEND, DEVICE, accelerator
 # and `part` is this rank's fraction of the latest batch.
 _ranks = vars(dist).setdefault(
     "_device_compat_ranks",
-    types.SimpleNamespace(rank=0, size=1, local=0, host=None, part=1.0, trained=[], parallel=None, hooked=set()),
+    types.SimpleNamespace(
+        rank=0, size=1, local=0, host=None, part=1.0, trained=[], known=0, parallel=None, hooked=set()
+    ),
 )
 
 
@@ -110,7 +113,7 @@ def distribute(trained: Any) -> Any:
         for each in trained.values() if isinstance(trained, dict) else trained:
             distribute(each)
     elif _ranks.size > 1 and (isinstance(trained, (torch.nn.Module, torch.Tensor)) or hasattr(trained, "param_groups")):
-        _ranks.trained = [each for each in _ranks.trained if each() is not None] + [weakref.ref(trained)]
+        _ranks.trained.append(trained)
     return trained
 
 
@@ -121,13 +124,24 @@ def call_on_own_card(
     return module(*(inputs if isinstance(inputs, tuple) else (inputs,)), **(module_kwargs or {}))
 
 
+def _forget_dropped() -> None:
+    """Lets go of the models that the script has replaced, at the same moment on every rank."""
+    if len(_ranks.trained) == _ranks.known:
+        return
+    references = [weakref.ref(each) for each in _ranks.trained]
+    _ranks.trained = []
+    gc.collect()
+    _ranks.trained = [each() for each in references if each() is not None]
+    _ranks.known = len(_ranks.trained)
+
+
 def _models() -> list[Any]:
-    return [model for model in (each() for each in _ranks.trained) if isinstance(model, torch.nn.Module)]
+    return [model for model in _ranks.trained if isinstance(model, torch.nn.Module)]
 
 
 def _parameters() -> list[Any]:
     found = [weight for model in _models() for weight in model.parameters()]
-    for trained in (each() for each in _ranks.trained):
+    for trained in _ranks.trained:
         found += [weight for group in getattr(trained, "param_groups", ()) for weight in group["params"]]
         found += [trained] if torch.is_tensor(trained) else []
     return [weight for weight in dict.fromkeys(found) if not torch.nn.parameter.is_lazy(weight)]
@@ -240,6 +254,7 @@ class _Shard:
         return len(self.loader)
 
     def __iter__(self) -> Any:
+        _forget_dropped()
         _parallel()
         # Each rank needs its own dropout and noise. Rank 0 keeps its stream, and so shuffles as one process would.
         seed = agreed(zlib.crc32(bytes(torch.get_rng_state().tolist())))
