@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import resource
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,9 +21,10 @@ def command(device: str, *arguments: str | Path) -> list[str | Path]:
 
 
 def seconds(device: str, *arguments: str) -> float:
-    start = time.perf_counter()
+    """Of CPU time, which other jobs disturb less than wall time. Nothing here runs in parallel."""
+    start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(command(device, *arguments), check=True, capture_output=True)
-    return time.perf_counter() - start
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start
 
 
 def take_turns(workload: str, rounds: int) -> dict[str, float]:
@@ -66,7 +67,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     yield Figure("rehearse: first use, added to a start", first - plain, plain, "s", most_value=20)
     yield Figure("rehearse: later, added to a start", later - plain, plain, "s", most_value=0.2)
 
-    step, tiny = take_turns("resnet", 12), take_turns("tiny", 40)
+    step, tiny = take_turns("resnet", 20), take_turns("tiny", 40)
     for device in TARGETS:
         yield Figure(f"rehearse: ResNet-50 step on {device}", step[device], step["cpu"], "s", most_ratio=1.05)
         added = (tiny[device] - tiny["cpu"]) * 1e6

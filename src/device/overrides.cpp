@@ -28,7 +28,7 @@ void attention(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const at::Tensor &query = in[0].toTensor(), &key = in[1].toTensor(), &value = in[2].toTensor();
   std::optional<at::Tensor> mask = optional_tensor(in[3]);
   const std::optional<double> scale = in[6].isNone() ? std::nullopt : std::optional(in[6].toDouble());
-  const bool plain = query.dim() == 4 && !query.key_set().has(c10::DispatchKey::Python) &&
+  const bool plain = query.dim() <= 4 && !query.key_set().has(c10::DispatchKey::Python) &&
                      query.dtype() == key.dtype() && query.dtype() == value.dtype() && !(mask && in[5].toBool());
   if (!plain || at::_fused_sdp_choice(query, key, value, mask, in[4].toDouble(), in[5].toBool(), scale,
                                       in[7].toBool()) != static_cast<int64_t>(at::SDPBackend::flash_attention)) {
@@ -38,8 +38,11 @@ void attention(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   if (mask && mask->scalar_type() == c10::kBool) {
     mask = query.new_zeros(mask->sizes()).masked_fill_(mask->logical_not(), -std::numeric_limits<double>::infinity());
   }
-  at::Tensor output =
-      std::get<0>(at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, 0, in[5].toBool(), mask, scale));
+  const auto batched = [](const at::Tensor& tensor) { return tensor.dim() == 3 ? tensor.unsqueeze(0) : tensor; };
+  if (mask) mask = batched(*mask);
+  at::Tensor output = std::get<0>(at::_scaled_dot_product_flash_attention_for_cpu(
+      batched(query), batched(key), batched(value), 0, in[5].toBool(), mask, scale));
+  if (query.dim() == 3) output = output.squeeze(0);
   torch::jit::drop(*stack, in.size());
   stack->emplace_back(std::move(output));
 }
