@@ -36,8 +36,11 @@ std::string tensor_sentence(const Group& group) {
   const std::string detail =
       how == "other values" ? "" : (how.starts_with("the ") || how.starts_with("one ") ? ": " : " ") + how;
   if (first.section == Section::Weights) {
-    if (first.step == 0) return fmt::format("the initial weights differ{} ({})", detail, keys);
-    return fmt::format("the weights differ {}{} ({})", time_of(first.step), detail, keys);
+    double distance = 0;
+    for (const Difference* difference : group) distance = std::max(distance, difference->distance.value_or(0));
+    const std::string size = detail.empty() ? fmt::format(", by up to {:.2g} of a tensor's norm", distance) : "";
+    if (first.step == 0) return fmt::format("the initial weights differ{} ({}){}", detail, keys, size);
+    return fmt::format("the weights differ {}{} ({}){}", time_of(first.step), detail, keys, size);
   }
   const std::string where = fmt::format("in the batches of step {}", first.step + 1);
   if (how == "reordered")
@@ -98,7 +101,7 @@ std::vector<Group> group_differences(const std::vector<Difference>& differences)
 
 // What a cause can have changed.
 struct Reach {
-  bool first_weights = false, data = false, training = false;
+  bool first_weights = false, data = false, training = false, scheduled = false;
   bool generator_moved = false;  // as an effect
 
   void extend(const Group& group) {
@@ -107,6 +110,7 @@ struct Reach {
       return d->stage >= Stage::OptimizerChoice && d->stage <= Stage::Optimizer;
     };
     training = true;
+    scheduled = scheduled || first.key.starts_with("scheduler");
     if (std::any_of(group.begin(), group.end(), in_optimizer)) return;
     const bool at_start = first.stage < Stage::OptimizerChoice || first.stage == Stage::RandomCalls ||
                           first.section == Section::Pip || first.moment == Moment::Generator;
@@ -115,7 +119,7 @@ struct Reach {
   }
 
   [[nodiscard]] bool covers(const Difference& difference) const {
-    if (difference.stage < Stage::RandomCalls) return false;
+    if (difference.stage < Stage::RandomCalls) return scheduled && difference.label == "lr";
     if (difference.section == Section::Random) return difference.step == kEverywhere ? data : training;
     if (difference.section == Section::Dataset) return data || (training && difference.step > 0 && generator_moved);
     return difference.section == Section::Weights && difference.step == 0 ? first_weights : training;

@@ -72,9 +72,14 @@ bool same_value(std::string_view bench, std::string_view cmp) {
   return std::abs(*x - *y) <= 1e-12 * std::abs(*x);
 }
 
-bool looks_like_path(const std::optional<std::string>& value) {
-  return value && (value->starts_with('/') || value->starts_with("./") || value->starts_with("../") ||
-                   value->starts_with("~/") || value->starts_with("[/") || contains(*value, "://"));
+// For a model, `org/name` is its name on a hub.
+bool looks_like_path(std::string_view key, const std::optional<std::string>& value) {
+  if (!value) return false;
+  if (contains(key, "model")) return value->starts_with('/') || value->starts_with('.') || value->starts_with('~');
+  const std::string extension = std::filesystem::path(*value).extension();
+  return (contains(*value, "/") && !number_in(split(*value, '/').front())) ||
+         one_of(extension, {".zip", ".pt", ".pth", ".ckpt", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".log",
+                            ".csv", ".py"});
 }
 
 // 2.6.0 for 2.6.0+cu124.
@@ -160,7 +165,9 @@ std::string setting_label(const Difference& difference, const Both<Facts>& setti
   if (key.starts_with("function.")) return fmt::format("{}'s {}", last_name(owner), name);
   if (key.starts_with("optimizer") && one_of(name, {"tensors", "elements"})) return "the optimizer's number of " + name;
   if (key.starts_with("scaler")) return "the loss scaler's " + name;
-  return type != settings.bench.end() && difference.stage != Stage::Arguments ? type->second + "'s " + name : name;
+  return type != settings.bench.end() && !type->second.starts_with('_') && difference.stage != Stage::Arguments
+             ? type->second + "'s " + name
+             : name;
 }
 
 class SettingsJudge {
@@ -215,7 +222,7 @@ class SettingsJudge {
       if (circumstances_.device_draws || std::abs(a - b) <= tolerance * std::abs(a)) return Severity::None;
     }
     if (place_.section == Section::Env) return Severity::Error;
-    if (looks_like_path(bench) || looks_like_path(cmp)) return Severity::Suspect;
+    if (looks_like_path(key, bench) || looks_like_path(key, cmp)) return Severity::Suspect;
     // Parsed arguments say it better: they hold the defaults too.
     const bool parsed = has_key_with(settings_.bench, "args.") && has_key_with(settings_.cmp, "args.");
     if (!key.starts_with("command.")) return Severity::Error;

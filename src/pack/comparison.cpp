@@ -18,13 +18,20 @@ constexpr size_t kMostListings = 10'000;
 
 Section section_at(size_t index) { return static_cast<Section>(index); }
 
-// The kind of device, or without a run, what the variables suggest.
-std::string device_of(const Entry& variables, const Entry& switches) {
-  if (std::string device = switches.setting("device.type"); !device.empty()) return device;
+// The kind of device that the machine's variables suggest.
+std::string_view suggested_device(const Entry& variables) {
   std::string names = " " + variables.setting("others");
+  if (contains(names, " HCCL_") && !contains(names, " HABANA")) return "npu";
   for (const auto& [name, value] : variables.settings) names += " " + name;
-  if (contains(names, " HABANA") || contains(names, " PT_HPU")) return "hpu";
-  return contains(names, "ASCEND") || contains(names, " HCCL_") ? "npu" : "";
+  return contains(names, " HABANA") || contains(names, " PT_HPU") ? "hpu" : contains(names, "ASCEND") ? "npu" : "";
+}
+
+bool share_a_name(const Both<Entry>& entries) {
+  const auto name = [](const auto& setting) { return setting.first.substr(setting.first.rfind('.') + 1); };
+  std::set<std::string> names;
+  for (const auto& setting : entries.bench.settings) names.insert(name(setting));
+  return std::any_of(entries.cmp.settings.begin(), entries.cmp.settings.end(),
+                     [&](const auto& setting) { return names.contains(name(setting)); });
 }
 
 class Comparer {
@@ -70,12 +77,15 @@ class Comparer {
 
   [[nodiscard]] Circumstances circumstances_of(int rank) const {
     Circumstances result{.mixed = packs_.bench.is_msprobe() != packs_.cmp.is_msprobe()};
-    if (rank == kEverywhere && !result_.ranks.empty()) rank = result_.ranks.front();
+    const bool is_shared = rank == kEverywhere;
+    if (is_shared && !result_.ranks.empty()) rank = result_.ranks.front();
     Both<Entry> switches = read({Section::Env, rank});
     if (!packs_.bench.has({Section::Env, rank}) || !packs_.cmp.has({Section::Env, rank})) switches = {};
-    const std::string bench = device_of(variables_.bench, switches.bench),
-                      cmp = device_of(variables_.cmp, switches.cmp);
-    result.other_vendor = bench != cmp;
+    result.other_vendor = switches.bench.setting("device.type") != switches.cmp.setting("device.type");
+    if (is_shared || switches.bench.settings.empty()) {
+      result.other_vendor =
+          result.other_vendor || suggested_device(variables_.bench) != suggested_device(variables_.cmp);
+    }
     // A simulated device computes and draws numbers as the CPU does, though it autocasts in its own way.
     const auto on_host = [](const Entry& side) {
       return side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true";
@@ -101,6 +111,9 @@ class Comparer {
       const bool both_ran =
           !packs_.bench.is_msprobe() && !packs_.cmp.is_msprobe() && !ranks_.bench.empty() && !ranks_.cmp.empty();
       if (!both_ran && !in_both_[kEverywhere].contains({section})) continue;
+      if (circumstances.mixed && section == Section::Hyperparameters && !share_a_name(entries)) {
+        in_both_[kEverywhere].erase({section});
+      }
       compare_settings({section}, {std::move(entries.bench.settings), std::move(entries.cmp.settings)}, circumstances,
                        differences);
     }

@@ -36,11 +36,18 @@ def _recording(fmk: str) -> Recorder:
         raise ValueError(f"fmk is {fmk!r}; it must be one of {', '.join(_FRAMEWORKS)}")
     if _recorder is None or not _recorder.active:
         session = Session(_offramp("snapshot-begin").stdout)
-        session.settings.update(late="yes", began=str(time.time_ns()), owner=str(os.getpid()))
+        session.settings.update(late="yes", began=str(_process_start()), owner=str(os.getpid()))
         atexit.register(_close, session)
         snapshot.start(session)
         _recorder = snapshot.recorders[-1]
     return _recorder
+
+
+def _process_start() -> int:
+    """In nanoseconds of Unix time. A pack written since then is another rank's, not an earlier run's."""
+    with open("/proc/self/stat") as file:
+        ticks = int(file.read().rpartition(")")[2].split()[19]) + 1
+    return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 def _close(session: Session) -> None:
@@ -74,7 +81,8 @@ class ConfigChecker:
         self._write()
         if model is not None:
             recorder.chosen_models += model if isinstance(model, (list, tuple)) else [model]
-            recorder.at_end.append(self._update)
+            # A worker of multiprocessing ends without atexit.
+            recorder.at_end += [self._update, lambda: _close(recorder.session)]
             atexit.register(lambda: recorder.active and self._process == os.getpid() and self._update())
 
     def _write(self) -> None:

@@ -1,4 +1,4 @@
-"""Follows a Keras run on any backend: `fit`, `train_on_batch`, and loops of the user's own that run eagerly."""
+"""Follows a Keras run on TensorFlow or PyTorch: `fit`, `train_on_batch`, and loops that run eagerly."""
 
 from __future__ import annotations
 
@@ -19,11 +19,12 @@ _FIT_SETTINGS = ("batch_size", "shuffle", "steps_per_epoch", "validation_split",
 
 
 def watch(recorder: Recorder, keras: Any) -> None:
-    _Run(recorder, keras).watch()
+    if keras.backend.backend() in ("tensorflow", "torch"):
+        _Run(recorder, keras).watch()
 
 
 def _tensor_view(value: Any) -> View | None:
-    if type(value).__name__ == "EagerTensor" or type(value).__module__.startswith("jaxlib"):
+    if type(value).__name__ == "EagerTensor":
         array = importlib.import_module("numpy").asarray(value)
         return None if array.dtype.kind in "OSU" else array_view(array)
     return None
@@ -91,7 +92,7 @@ class _Run:
 
             replaced.append(inner)
             object.__setattr__(model, "train_function", train)
-            return made
+            return made and train  # Keras 2 assigns what it gets
 
         replaced: list[Any] = []
         vars(model)["make_train_function"] = lambda *a, **k: make(type(model).make_train_function, model, *a, **k)
@@ -107,36 +108,27 @@ class _Run:
         if getattr(given.get("x"), "shape", None):
             self.recorder.write("dataset", {"loader.samples": given["x"].shape[0]})
 
-    def train(self, model: Any, function: Function, *arguments: Any) -> Any:
-        """One call of the compiled training function, which takes its batches from its last argument."""
-        *state, source = arguments
-        batches = source
-        if self.backend == "tensorflow" and hasattr(source, "element_spec"):
-            batches, source = self.peek(model, source)
-        elif not isinstance(source, list):
-            batches = list(itertools.islice(source, model.steps_per_execution))
-            source = iter(batches)
+    def train(self, model: Any, function: Function, source: Any) -> Any:
+        """One call of the compiled training function, which takes a list or an iterator of batches."""
+        batches = source if isinstance(source, list) else []
+        if not batches and (again := self.recorder.attempt(self.replay, source, batches)) is not None:
+            batches += itertools.islice(source, int(getattr(model, "steps_per_execution", None) or 1))
+            source = again
+        self.recorder.attempt(self.observe_model, model)
         for batch in batches:
             self.recorder.attempt(self.observe_batch, model, batch)
-        result = function(*state, source)
-        if state:  # JAX keeps the weights outside the model while it trains
-            self.recorder.attempt(self.take_weights, model, result[1])
-        self.after_batch(model.optimizer, result[0] if state else result)
-        return result
+        logs = function(source)
+        self.after_batch(model.optimizer, logs)
+        return logs
 
-    def peek(self, model: Any, source: Any) -> tuple[list[Any], Any]:
-        """The next batches, and an iterator of the same type that gives them again, so that nothing is retraced."""
+    def replay(self, source: Any, batches: list[Any]) -> Any:
+        """An iterator over `batches` of the same type as `source`, so that nothing is traced again."""
+        if not hasattr(source, "element_spec"):
+            return iter(batches)
         tf = sys.modules["tensorflow"]
         if not isinstance(source, tf.data.Iterator):  # it is distributed
-            self.recorder.attempt(self.observe_model, model)
-            return [], source
-        batches = list(itertools.islice(source, int(getattr(model, "steps_per_execution", None) or 1)))
-        return batches, iter(tf.data.Dataset.from_generator(lambda: batches, output_signature=source.element_spec))
-
-    def take_weights(self, model: Any, state: Any) -> None:
-        for variables, values in zip((model.trainable_variables, model.non_trainable_variables), state):
-            for variable, value in zip(variables, values):
-                variable.assign(value)
+            return None
+        return iter(tf.data.Dataset.from_generator(lambda: batches, output_signature=source.element_spec))
 
     def train_on_batch(self, original: Function, model: Any, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         self.recorder.attempt(self.observe_batch, model, (x, y))

@@ -5,11 +5,14 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
+import threading
 import weakref
 from contextlib import nullcontext, suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
+from offramp.hooks.imports import when_imported
 from offramp.hooks.sites import direct_site
 from offramp.snapshot.describe import attributes, numbered, plain, settings
 from offramp.snapshot.fingerprint import View
@@ -46,6 +49,21 @@ def tensor_view(torch: Any, value: Any) -> View | None:
     return View(tensor, tensor.data_ptr(), plain(tensor.dtype), size, tensor.shape, [n * size for n in tensor.stride()])
 
 
+def _hide_from_compiler(dynamo: Any) -> None:
+    """After a graph break, it would compile the recorder's own functions. It may still trace through a stand-in."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("offramp.snapshot.")]
+    things = [thing for module in modules for thing in vars(module).values()]
+    things += [member for thing in things if type(thing) is type for member in vars(thing).values()]
+    codes = [
+        thing.__code__
+        for thing in things
+        if type(thing) is FunctionType and thing.__globals__["__name__"].startswith("offramp.")
+    ]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+        dynamo.eval_frame.skip_code(code)
+
+
 def _unwrapped(model: Any) -> Any:
     while inner := next((_WRAPPERS[c.__name__] for c in type(model).__mro__ if c.__name__ in _WRAPPERS), None):
         model = getattr(model, inner)
@@ -67,7 +85,9 @@ class _Run:
         self.modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.models: list[weakref.ref[Any]] = []
         self.optimizers: list[int] = []
-        self.loaders: list[int] = []
+        self.loaders: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.loader_count = 0
+        self.awaits_order = False
         self.described: set[int] = set()
         self.has_optimizer = self.running = False
         self.inside: set[str] = set()
@@ -76,8 +96,12 @@ class _Run:
 
     def watch(self) -> None:
         recorder, torch = self.recorder, self.torch
-        recorder.compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+        # The first holds in code that is being traced, the second in what the compiler itself calls.
+        traced = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+        context = getattr(getattr(sys.modules.get("torch._guards"), "CompileContext", None), "try_get", bool)
+        recorder.compiling = lambda: traced() or bool(context())
         recorder.viewers.append(partial(tensor_view, torch))
+        when_imported("torch._dynamo", partial(recorder.attempt, _hide_from_compiler))
         self.watch_generator()
         for name in ("__init__", "__setstate__"):
             recorder.before(torch.nn.Module, name, self.created)
@@ -88,6 +112,7 @@ class _Run:
         recorder.before(batches, "__init__", self.describe_loader)
         recorder.around(batches, "__next__", self.next_batch)
         recorder.around(batches, "_next_index", self.next_index)
+        recorder.before(torch.utils.data._utils.worker, "_worker_loop", lambda *_, **__: recorder.leave())
         functional = torch.nn.functional
         for name, function in list(vars(functional).items()):
             if inspect.isfunction(function) and (name.endswith(_LOSSES) or name.startswith("dropout")):
@@ -345,9 +370,11 @@ class _Run:
         }
 
     def describe_loader(self, _: Any, loader: Any) -> None:
-        if id(loader) in self.loaders:
+        if loader in self.loaders:
             return
-        self.loaders.append(id(loader))
+        self.loaders.add(loader)
+        self.loader_count += 1
+        self.awaits_order = True
         dataset, sampler = loader.dataset, loader.sampler
         facts = {**attributes(loader, 0), "type": "DataLoader", "sampler": attributes(sampler, 0)}
         facts["shuffle"] = getattr(sampler, "shuffle", "Random" in type(sampler).__name__)
@@ -366,20 +393,22 @@ class _Run:
         if arrays and sum(array.nbytes for array in arrays) <= _LARGEST_DATASET:
             hashes = [fact["hash"] for fact in map(self.recorder.fingerprint, arrays) if fact]
             facts["contents"] = self.recorder.fingerprints.digest(" ".join(hashes).encode())
-        self.recorder.write("dataset", {numbered("loader", len(self.loaders) - 1): facts})
+        self.recorder.write("dataset", {numbered("loader", self.loader_count - 1): facts})
 
     def next_index(self, original: Function, batches: Any) -> Any:
         indices = original(batches)
-        if id(batches) not in self.described and not self.recorder.step:
-            self.described.add(id(batches))
+        if self.awaits_order:
+            self.awaits_order = False
             self.recorder.attempt(self.record_order, indices)
         return indices
 
     def record_order(self, indices: Any) -> None:
-        name = numbered("loader", max(len(self.loaders) - 1, 0))
+        name = numbered("loader", self.loader_count - 1)
         self.recorder.write("dataset", {f"{name}.order": self.recorder.fingerprints.digest(repr(indices).encode())})
 
     def next_batch(self, original: Function, batches: Any) -> Any:
+        if threading.current_thread() is not threading.main_thread():  # it reads ahead, by no fixed amount
+            return original(batches)
         batch = self.within("loader", original, batches)
         if self.running and self.recorder.micro_step and not self.has_optimizer:
             self.recorder.end_step(self.record_weights)

@@ -50,6 +50,25 @@ class _Builtin:
         return getitem, ((self.__wrapped__,), 0)
 
 
+class _Function(_Builtin):
+    """Passes for a Python function. Unlike a plain wrapper, it can still be pickled once it has been taken out."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return types.FunctionType
+
+    def __get__(self, owner: object, _: object = None) -> Any:
+        return self if owner is None else types.MethodType(self, owner)
+
+    def __prepare_scriptable__(self) -> Function:
+        return self.__wrapped__
+
+    def __reduce__(self) -> Any:
+        import pkgutil
+
+        return pkgutil.resolve_name, (f"{self.__module__}:{self.__qualname__}",)
+
+
 class Recorder:
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -103,11 +122,10 @@ class Recorder:
             return wrapper(original, *args, **kwargs) if self.listening() else original(*args, **kwargs)
 
         replacement: Any
-        if isinstance(owner, type) or isinstance(original, types.FunctionType):
-            replacement = wraps(original)(patched)
-            replacement.__prepare_scriptable__ = lambda: original
+        if isinstance(owner, types.ModuleType):
+            replacement = (_Function if isinstance(original, types.FunctionType) else _Builtin)(original, patched)
         else:
-            replacement = _Builtin(original, patched)
+            replacement = wraps(original)(patched)
         self._patches.append((owner, name, vars(owner).get(name), replacement))
         setattr(owner, name, replacement)
 
