@@ -1,8 +1,10 @@
 """`port --distributed` for PyTorch."""
 
 import json
+import os
 import shutil
 import socket
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -149,6 +151,7 @@ def test_an_obstacle_in_one_file_leaves_all_files_unconverted(convert):
         (training("nn.functional.cross_entropy(out, y, ignore_index=0)"), "ddp-loss"),
         (training(before="kept = []", inside="kept.append(out)"), "ddp-metric"),
         (training(before="first = None", inside="if first is None: first = loss.item()\nprint(first)"), "ddp-metric"),
+        (training(after="print(torch.exp(loss))"), "ddp-metric"),
         (training(before="import wandb\nwandb.init()"), "ddp-output"),
     ],
 )
@@ -171,6 +174,8 @@ def test_a_count_is_not_made_whole_beside_a_total_that_cannot_be(convert):
         (training(after="if os.getenv('RANK') == '0':\n    torch.save(model, 'm')"), "    torch.save(model, 'm')"),
         (training(after="torch.save(model, f'{os.getpid()}.pt')"), "\ntorch.save(model, f'{os.getpid()}.pt')"),
         (training("nn.parallel.data_parallel(model, x).mean()"), "device_compat.call_on_own_card(model, x)"),
+        (training(inside="print(out.sum() * (100 / len(x)))"), "batch_mean(out.sum() * (100 / len(x)))"),
+        (training().replace("x, y in loader", "i, (x, y) in zip(range(9), loader)"), "device_compat.shard(loader))"),
         (training("out.sum() / 8"), "device_compat.synchronized(loss, summed=True).backward()"),
         (training(before="from tqdm import tqdm\nloader = tqdm(loader)"), "tqdm(device_compat.shard(loader))"),
         (training(before="import torchvision as v\nv.datasets.MNIST('.', download=True)"), "one_rank_first(v."),
@@ -213,3 +218,52 @@ def test_huaweis_spelling(offramp, project, tmp_path):
     project({"train.py": training()})
     offramp("port", "-i", "project", "-o", "out", "distributed", "-m", "project/train.py", "-t", "model", status=0)
     assert "start_ranks" in (tmp_path / "out" / "project" / "train.py").read_text()
+
+
+UNSEEDED = """
+    import json, os, torch
+    from torch import nn
+    from torch.utils.data import DataLoader, TensorDataset, random_split
+
+    if __name__ == "__main__":
+        data, held_out = random_split(TensorDataset(torch.randn(30, 4), torch.arange(30)), [22, 8])
+        loader = DataLoader(data, 10, shuffle=True, num_workers=1, persistent_workers=True)
+        model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Dropout()).to(os.environ["PLACE"])
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        epochs, noise = [], []
+        for epoch in range(2):
+            epochs.append([])
+            for x, number in loader:
+                model(x.to(os.environ["PLACE"])).square().mean().backward()
+                optimizer.step()
+                epochs[-1] += number.tolist()
+                noise.append(torch.rand(1).item())
+        state = [value.tolist() for value in model.state_dict().values()]
+        with open(f"rank{os.environ['RANK']}.json", "w") as file:
+            json.dump([epochs, noise, [list(data.indices), state, torch.rand(1).item()]], file)
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "place"),
+    [
+        ("ascend", "npu"),
+        pytest.param("gaudi", "hpu", marks=pytest.mark.extended),
+        pytest.param("portable", "cpu", marks=pytest.mark.extended),
+    ],
+)
+def test_unseeded_ranks_divide_each_shuffle_and_end_alike(offramp, project, rehearse, tmp_path, target, place):
+    offramp("port", project({"train.py": UNSEEDED}), "--to", target, "--distributed", "-o", "out", status=0)
+    command = [*torchrun(2), "out/train.py"]
+    if place == "cpu":
+        subprocess.run(command, cwd=tmp_path, env={**os.environ, "PLACE": place}, check=True, timeout=300)
+    else:
+        rehearse(f"--to {target}", command, env={"PLACE": place}, status=0)
+    epochs, noise, shared = zip(*(json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in range(2)))
+    assert shared[0] == shared[1]
+    assert noise[0] != noise[1]
+    assert epochs[0][0] != epochs[0][1]
+    for first, second in zip(*epochs):
+        # The last two samples are too few for BatchNorm to divide.
+        assert first[10:] == second[10:]
+        assert sorted(first + second[:10]) == sorted(shared[0][0])

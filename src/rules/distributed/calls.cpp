@@ -109,6 +109,7 @@ Value Tracer::evaluate_call(Node node) {
   std::optional<Value> result;
   for (Object* each : target.objects) {
     if (!each->site) continue;  // a method of a library's object
+    if (each->self != nullptr && each->self->maker == "optimizer" && last_name(called) == "step") continue;
     const Value value = call_object(*each, call);
     result = result ? either(*result, value) : value;
   }
@@ -206,7 +207,8 @@ Value Tracer::call_function(Object& function, const Call& call) {
                                             .outer = function.frame,
                                             .function = function.site,
                                             .self = function.self,
-                                            .method_of = function.of_class});
+                                            .method_of = function.of_class,
+                                            .first_condition = conditions_.size()});
   const size_t chain = std::exchange(chain_, mix(mix(chain_, frame_->file->context.path()), call.node.index()));
   Frame* const caller = std::exchange(frame_, &frame);
   const int scripted = is_decorated(definition, "jit.script") ? 1 : 0;

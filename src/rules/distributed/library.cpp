@@ -48,8 +48,9 @@ bool differs_by_process(std::string_view name) {
 }
 
 bool shows_figures(std::string_view name) {
-  return one_of(name, {"print", "format", "str", "repr", "write", "writerow", "info", "debug", "warning", "log",
-                       "set_description", "set_postfix", "add_scalar", "add_scalars", "log_metric", "log_metrics"});
+  return one_of(
+      name, {"print", "format", "str", "repr", "write", "writerow", "dump", "dumps", "info", "debug", "warning", "log",
+             "set_description", "set_postfix", "add_scalar", "add_scalars", "log_metric", "log_metrics"});
 }
 
 Object* outermost(Object* layer) {
@@ -127,6 +128,11 @@ std::optional<Value> Tracer::call_builtin(std::string_view name, const Call& cal
     // A loop that shares its iterator with `next` cannot be sharded by itself.
     return name == "iter" ? item_of(first) : first;
   }
+  // `zip(range(steps), loader)` is `enumerate` with a limit.
+  if (name == "zip" && call.arguments.size() == 2 && one_of(callee_name(call.arguments[0].node), {"range", "count"}) &&
+      first.is_whole()) {
+    return call_builtin("enumerate", {call.node, {call.arguments[1]}});
+  }
   if (one_of(name, {"isinstance", "hasattr", "type", "callable"})) return Value();
   if (name == "len") {
     if (first.extent == Extent::Samples && first.items.empty()) return first.as(Extent::Count);
@@ -201,8 +207,12 @@ Value Tracer::call_method(const Value& object, std::string_view name, const Call
     return {};
   }
   if (name == "step" && forward_depth_ == 0) {
+    Value loss;
+    for (Object* closure : call.at(0, "closure").objects) {
+      if (closure->type == Object::Function) loss = call_function(*closure, {call.node});
+    }
     note_step(object, call);
-    return {};
+    return loss;
   }
   if (one_of(name, {"scale", "scale_loss"}) && call.find(0) != nullptr) return call.at(0);
   if (one_of(name, {"parameters", "named_parameters"})) {
@@ -257,6 +267,7 @@ Value Tracer::call_unknown(std::string_view name, const Value& object, const Cal
   if (value.extent == Extent::Samples && (contains(lower(name), "loss") || contains(name, "criteri"))) {
     return apply_loss({.extent = Extent::Mean, .traits = kInexact}, call);
   }
+  if (value.extent > Extent::Count && is_statement(call.node)) return report(call, true);
   if (value.extent == Extent::Count) return value.as(Extent::Samples);
   if (!value.is_whole()) return value.as(value.extent == Extent::Samples ? Extent::Samples : Extent::Unknown);
   Object& made = make(Object::Opaque, call.node);

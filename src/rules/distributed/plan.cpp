@@ -55,6 +55,16 @@ std::string_view standing_obstacle(Context& context, Node node) {
 
 bool is_bare_call(Node statement) { return statement.first().is(Kind::Call) && is_statement(statement.first()); }
 
+// In a package, most files that do something on import or can be run are not for training.
+bool may_be_script(Context& context) {
+  const std::string_view name = module_leaf(context.path());
+  if (name.starts_with("test_") || name.ends_with("_test")) return false;
+  const bool runs = has_main_guard(context) || works_on_import(context);
+  if (!context.project().modules.is_package(folder_of(context.path())))
+    return runs || context.root().children().find(is_bare_call);
+  return runs && (context.mentions("backward(") || has_word(context.root().text(), "train") || contains(name, "main"));
+}
+
 // `Net().to(device)` for `Net()`.
 Site with_moves(Site made) {
   Node node = made.node();
@@ -117,11 +127,8 @@ class Planner {
       File* file = program_.file(source.path);
       if (file == nullptr) continue;
       if (with_torch == nullptr && imports_torch_itself(file->context)) with_torch = file;
-      const std::string_view name = module_leaf(source.path);
-      const bool runs = (has_main_guard(file->context) || works_on_import(file->context) ||
-                         file->tree.root().children().find(is_bare_call)) &&
-                        !name.starts_with("test_") && !name.ends_with("_test");
-      if (options_.main_script.empty() ? runs : source.path == options_.main_script) runnable.push_back(file);
+      if (options_.main_script.empty() ? may_be_script(file->context) : source.path == options_.main_script)
+        runnable.push_back(file);
     }
     std::vector<File*> training;
     std::set<File*> imported;

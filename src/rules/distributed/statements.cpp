@@ -177,8 +177,7 @@ void Tracer::run_try(Node statement) {
 void Tracer::run_jump(Node statement) {
   if (statement.is(Kind::Return)) {
     const Value value = statement.first() ? evaluate(statement.first()) : Value{.extent = Extent::Nothing};
-    const Value seen =
-        under_conditions(value, conditions_.size() - std::min(conditions_.size(), frame_->open_branches));
+    const Value seen = under_conditions(value, frame_->first_condition);
     frame_->returned = frame_->returned ? either(*frame_->returned, seen) : seen;
   }
   const Site left = statement.is(Kind::Return) ? frame_->function : site(statement.enclosing(Kind::For, Kind::While));
@@ -298,11 +297,9 @@ void Tracer::assign(Node target, const Value& value) {
       holder = frame_->outer;
       while (holder->outer != nullptr && !holder->variables.contains(target.text())) holder = holder->outer;
     }
-    const Value seen = under_conditions(
-        value, conditions_.size() -
-                   std::min(conditions_.size(), holder == frame_ ? frame_->open_branches : conditions_.size()));
-    holder == frame_ ? void(holder->variables[target.text()] = seen)
-                     : merge(holder->variables, {{target.text(), seen}});
+    if (holder == frame_) holder->variables.erase(target.text());
+    merge(holder->variables,
+          {{target.text(), under_conditions(value, holder == frame_ ? frame_->first_condition : 0)}});
   } else if (target.is(Kind::Attribute)) {
     for (Object* object : evaluate(target.first()).objects) {
       Variables& fields = object->type == Object::Package ? object->frame->variables : object->fields;

@@ -75,6 +75,10 @@ Value Tracer::operate(std::string_view name, const Value& tensor, const Call& ca
                           (one_of(name, {"mm", "matmul"}) && (last_name(other) == "T" || callee_name(other) == "t") &&
                            !option->value.is_whole());
   if (pairs_rows) all.traits |= kCoupled;
+  const bool swaps_rows = name == "transpose" && (other.text() == "0" || call.at(first_option + 1).text == "0");
+  if (swaps_rows || name == "t" || (name == "permute" && other.is(Kind::Integer) && other.text() != "0"))
+    all.traits |= kCollated;
+  if (other && all.has(kCollated) && one_of(name, {"sum", "mean"})) all.traits |= kInexact;
 
   const Node dimension = other.is(Kind::Tuple, Kind::List) ? other.first() : other;
   const bool over_batch =

@@ -9,8 +9,7 @@ namespace offramp::ddp {
 namespace {
 
 bool is_optimizer(const Object& object, Node named) {
-  const std::string maker =
-      lower(object.of_class != nullptr ? object.of_class->site.node()[Field::Name].text() : object.maker);
+  const std::string maker = lower(object.maker);
   if (contains(maker, "sched") || contains(maker, "scaler") || object.is_model) return false;
   return contains(maker, "optim") || (!object.models.empty() && contains(lower(named.text()), "opt"));
 }
@@ -93,9 +92,9 @@ Value Tracer::keep(Node expression, const Value& value, bool outlives) {
                      !(value.extent == Extent::Count && value.has(kCollated));
   if (!together || !plain || (outlives && !adds_sums_ && value.extent != Extent::Mean)) {
     // What is worked out later from a total is reported where that is added up.
-    if (in_step() || flat.extent != Extent::Unknown) trace_.unproven.insert(site(expression));
+    if (!flat.has(kReported)) trace_.unproven.insert(site(expression));
     trace_.keeps_unproven |= outlives && in_step();
-    return flat.as(Extent::Unknown);
+    return {.extent = Extent::Unknown, .traits = static_cast<uint8_t>(flat.traits | kReported)};
   }
   trace_.kept[site(expression)].insert(value.extent == Extent::Mean ? Extent::Mean : Extent::Sum);
   act_together();

@@ -19,6 +19,7 @@ bool adds_up(Extent extent) { return extent == Count || extent == Sum; }
 Extent product(Extent first, Extent second) {
   const auto [low, high] = std::minmax(first, second);
   if (low <= Same) return high;
+  if (low == Sum && high == Inverse) return Mean;
   return low == Count && high == Mean ? Sum : Unknown;
 }
 
@@ -70,7 +71,7 @@ Value arithmetic(const Value& left, std::string_view operation, const Value& rig
     value.extent = Unknown;
   } else if (low == Samples || high == Samples) {
     // A row that is scaled or shifted by a figure of the batch depends on the other rows.
-    if (high != Samples) value.traits |= high == Count && operation == "/" ? kCoupled : kInexact;
+    if (high != Samples) value.traits |= high == Inverse || (high == Count && operation == "/") ? kCoupled : kInexact;
     value.extent = Samples;
   } else if (one_of(operation, {"+", "-"})) {
     value.extent = either_extent(low, high);
@@ -79,6 +80,8 @@ Value arithmetic(const Value& left, std::string_view operation, const Value& rig
     value.extent = product(low, high);
   } else if (operation == "/" && right.is_whole()) {
     value.extent = left.extent;
+  } else if (operation == "/" && left.is_whole() && right.extent == Count && !right.has(kCollated)) {
+    value.extent = Inverse;
   } else if (operation == "/" && adds_up(left.extent) && adds_up(right.extent)) {
     value.extent = Mean;
     if (right.extent == Sum || right.has(kCollated)) value.traits |= kInexact;

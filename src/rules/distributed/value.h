@@ -15,6 +15,7 @@ enum class Extent : uint8_t {
   Count,    // the number of those
   Sum,      // the ranks' values add up to it
   Mean,     // it is their mean, weighted by their samples
+  Inverse,  // one over a count
   Unknown,
 };
 
@@ -23,9 +24,10 @@ enum Trait : uint8_t {
   kInexact = 1 << 1,   // its divisor or its rows are not simply the samples
   kCoupled = 1 << 2,   // no weight turns the ranks' values into the whole batch's
   kReduced = 1 << 3,   // made whole by batch_sum or batch_mean, and so without a gradient
-  kCollated = 1 << 4,  // from a collate_fn, so the first dimension may be another than the batch
+  kCollated = 1 << 4,  // transposed or from a collate_fn, so the first dimension may be another than the batch
   kPerRank = 1 << 5,   // made from the rank's or the process's number, and so meant to differ
   kTwoWays = 1 << 6,   // a loader that may or may not be wrapped
+  kReported = 1 << 7,  // a finding says already that it covers one rank
 };
 // What text, or anything else that is worked out from a value, takes over from it.
 inline constexpr uint8_t kVaries = kDrifts | kPerRank;
@@ -85,6 +87,7 @@ struct Frame {
   Object* method_of = nullptr;
   Variables variables;
   std::optional<Value> returned;
+  size_t first_condition = 0;  // of those that are open, the first that is its own
   size_t open_branches = 0;
 };
 

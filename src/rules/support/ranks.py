@@ -192,6 +192,8 @@ def _parallel() -> Any:
     earlier = set(_ranks.parallel.weights) if _ranks.parallel else set()
     weights = [weight for weight in weights if weight.requires_grad or weight in earlier]
     frozen = [weight.requires_grad_() for weight in weights if not weight.requires_grad]
+    if ACCELERATOR != "hpu" and weights[0].device.index not in (None, _ranks.local):
+        raise RuntimeError(f"rank {_ranks.rank} has its model on {weights[0].device}; name the device without an index")
     _copy_from_first_rank(weights)
     holder = _Weights()
     # Not through register_parameter, because an optimizer also takes plain tensors.
