@@ -130,7 +130,7 @@ class PythonRun {
     }
     Context context(view_, source.path, source.notebook, tree,
                     [&](std::string_view module, std::string_view name, bool starred) {
-                      if (is_under(module, "torch")) return starred ? library_export(module, name) : std::string();
+                      if (one_of(top_of(module), {"torch", "tensorflow"})) return starred ? library_export(module, name) : std::string();
                       if (!modules_.has_module(leaf_of(module)) || !modules_.owns(source.path, module))
                         return std::string();
                       if (pass != Pass::Alone) return exports_.find(module, name);

@@ -130,6 +130,14 @@ def test_the_npu_opens_once_after_the_environment_is_set_and_before_any_tensor(p
     assert "npu" not in (tmp_path / "out" / "model.py").read_text()
 
 
+def test_a_file_follows_those_that_import_it_and_star_imports_resolve(port, tmp_path):
+    others = {"parts.py": EAGER + "tf.nn.dropout(x, 0.5)\n", "new.py": "from tensorflow.keras.layers import *\nDense(1)\n"}
+    text, _ = port(SESSIONS + "import parts\n", others=others)
+    assert "from npu_bridge import npu_init" in text
+    assert "npu_ops.dropout" in (tmp_path / "out" / "parts.py").read_text()
+    assert "npu.open().as_default()" in (tmp_path / "out" / "new.py").read_text()
+
+
 def test_batches_are_followed_into_other_files(port, tmp_path):
     reader = "def {}():\n    return tf.data.Dataset.range(9).batch(4)\n"
     others = {"data.py": EAGER + reader.format("first") + reader.format("second")}

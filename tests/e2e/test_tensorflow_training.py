@@ -205,3 +205,18 @@ def test_the_model_gardens_resnet(offramp, on_ranks, rehearse, tmp_path, python)
     for name, gradient in expected.items():
         # The L2 term adds about 1e-5 to a gradient, so this would also show that term doubled.
         np.testing.assert_allclose(ported[name], gradient, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+@extended
+@both_releases
+def test_tensorflow_one_code_is_rehearsed_as_it_is_written(offramp, project, on_ranks):
+    script = """
+        import tensorflow as tf
+        x = tf.placeholder(tf.float64, [2])
+        with tf.Session() as session:
+            print(session.run(tf.log(x), {x: [1, 1]}))
+    """
+    offramp("port", project({"old.py": script}), "--to", "ascend", "-o", "ported", status=1)
+    result = on_ranks("ported/old.py", ranks=1, status=1)
+    assert "[0. 0.]" in result.stdout
+    assert found(result, "manual") == [("tf-dtype", 5)]

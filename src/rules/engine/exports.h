@@ -23,7 +23,7 @@ class ProjectExports {
   std::map<std::string, Module, std::less<>> modules_;  // by the last part of their name
 };
 
-// Names::Exports for `from torch... import *`.
+// Names::Exports for a star import from torch or TensorFlow.
 std::string library_export(std::string_view module, std::string_view name);
 
 }  // namespace offramp

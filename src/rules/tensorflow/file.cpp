@@ -18,8 +18,10 @@ const Rule kTensorFlowTarget({
     .source = "gaudi-docs",
 });
 
-// Noted of a module, from which they pass to those that import it, and with no subject of the whole project.
+// Noted of a module. These pass to the modules that import it,
 constexpr std::string_view kComputes = "tf computes", kShowsSessions = "tf sessions", kShowsEager = "tf eager";
+// and these to the modules that it imports.
+constexpr std::string_view kServesSessions = "tf serves sessions", kServesEager = "tf serves eager";
 
 using TensorFlowRuns = std::array<std::vector<TensorFlowCheck::Run>, static_cast<size_t>(Kind::Count)>;
 
@@ -87,11 +89,10 @@ Stack choose_stack(Context& context, const Evidence& own) {
   if (context.project().options.tensorflow == TensorFlowChoice::One) return Stack::Graph;
   const bool compat = context.project().options.tensorflow == TensorFlowChoice::Compat;
   if (own.sessions() || own.eager) return own.sessions() ? Stack::Graph : Stack::Eager;
-  for (const std::string_view about : {module_leaf(context.path()), std::string_view()}) {
-    if (context.noted(kShowsEager, about)) return Stack::Eager;
-    if (context.noted(kShowsSessions, about)) return Stack::Graph;
-  }
-  return compat ? Stack::Graph : Stack::Eager;
+  // The rarer answer is asked for first, so that few files are checked twice.
+  const std::string_view self = module_leaf(context.path());
+  const bool sessions = compat || context.noted(kShowsSessions, self) || context.noted(kServesSessions, self);
+  return sessions && !context.noted(kShowsEager, self) && !context.noted(kServesEager, self) ? Stack::Graph : Stack::Eager;
 }
 
 void run_all(const TensorFlowRuns& runs, TensorFlowFile& file) {
@@ -113,14 +114,18 @@ void survey_tensorflow(Context& context, Node) {
       for (const std::string_view fact : {kComputes, kShowsSessions, kShowsEager}) {
         context.values().flow(slot_named(fact, module), slot_named(fact, self));
       }
+      for (const std::string_view fact : {kServesSessions, kServesEager}) {
+        context.values().flow(slot_named(fact, self), slot_named(fact, module));
+      }
     }
   }
   if (!imports_tensorflow(context)) return;
   TensorFlowFile file(context);
   const Evidence found = evidence_in(file);
   if (found.computes && !imports_torch_itself(context)) context.note(kComputes, self);
-  for (const std::string_view about : {self, std::string_view()}) {
-    if (found.sessions() || found.eager) context.note(found.sessions() ? kShowsSessions : kShowsEager, about);
+  if (found.sessions() || found.eager) {
+    context.note(found.sessions() ? kShowsSessions : kShowsEager, self);
+    context.note(found.sessions() ? kServesSessions : kServesEager, self);
   }
   run_all(tensorflow_surveys(), file);
 }

@@ -25,7 +25,11 @@ bool is_tensorflow_entry(Context& context) {
   const std::string& chosen = context.project().options.main_script;
   if (!chosen.empty()) return chosen == context.path();
   const std::string_view leaf = module_leaf(context.path());
-  return !leaf.starts_with("test_") && !leaf.ends_with("_test") && is_entry_script(context);
+  if (leaf.starts_with("test_") || leaf.ends_with("_test")) return false;
+  // What the file itself shows comes first, since a question to the project may have it checked twice.
+  const bool in_package = context.project().modules.is_package(folder_of(context.path())) && leaf != "__main__";
+  const bool may_run = !in_package || context.is_notebook() || has_main_guard(context) || works_on_import(context);
+  return may_run && is_entry_script(context);
 }
 
 bool calls_any(TensorFlowFile& file, std::initializer_list<std::string_view> names) {
@@ -143,6 +147,10 @@ void start_entry_script(TensorFlowFile& file) {
   }
   if (!file.on_bridge()) open_device(file, "compat.enable_v1()");
   configure_keras_session(file);
+  if (context.mentions("npu_init")) return;
+  Fix fix = file.fix(context.root().last());
+  file.npu_init(fix, "");
+  fix.commit(kTensorFlowStartUp, "a session that a library makes uses the NPU only once the adapter is imported");
 }
 
 }  // namespace offramp

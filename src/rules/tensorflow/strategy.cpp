@@ -27,7 +27,7 @@ const Rule kEveryRank({
 // The helper of TensorFlow's Model Garden is known by name, where it lies outside the project.
 bool is_garden_helper(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call);
-  return leaf_of(name) == "get_distribution_strategy" && contains(name, "distribut") && name.starts_with("official.") &&
+  return leaf_of(name) == "get_distribution_strategy" && contains(owner_of(name), "distribut") && !name.starts_with("tf.") &&
          !file.context.is_own(name);
 }
 

@@ -198,7 +198,7 @@ def dropout(x: Any, keep_prob: Any, noise_shape: Any = None, seed: Any = None, n
 
 
 def gelu(x: Any) -> Any:
-    return tf.nn.gelu(x, approximate=True)
+    return tf.compat.v2.nn.gelu(x, approximate=True)
 
 
 @functools.cache
@@ -254,6 +254,14 @@ def _watch_sessions() -> None:
     atexit.register(lambda: [note_weights(opened) for opened in list(unfinished)])
 
 
+def _become_tensorflow_one() -> None:
+    """`npu_bridge` comes with TensorFlow 1.15, whose names a later release keeps under compat.v1."""
+    v1.disable_v2_behavior()
+    for name in dir(v1):
+        if not name.startswith("_") and name != "compat":
+            setattr(tf, name, getattr(v1, name))
+
+
 def _site_of(operator: Any) -> Any:
     return watch.site(operator.traceback or ())
 
@@ -263,7 +271,7 @@ def modules(package: str) -> dict[str, dict[str, Any]]:
     bridge = package == "npu_bridge"
     if bridge and not loaded:
         loaded = True
-        v1.disable_eager_execution()  # as on TensorFlow 1.15
+        _become_tensorflow_one()
     _watch_sessions()
     collectives = {"allreduce": allreduce, "allgather": allgather, "broadcast": broadcast}
     parts: dict[str, dict[str, Any]] = {

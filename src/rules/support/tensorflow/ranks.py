@@ -57,10 +57,16 @@ def split_batches(dataset: Any, allow_empty: bool = False) -> Any:
 
 
 def _take_turns(dataset: Any) -> Any:
-    """Deals whole batches out to the ranks, in full rounds."""
+    """Deals whole batches out to the ranks. A last round is filled up with empty ones if sizes may vary, or dropped."""
     me, unpacked = rank(), type(dataset.element_spec) is tuple
+    shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
+    fills = tf.executing_eagerly() and all(shape.ndims and shape[0] is None for shape in shapes)
+
+    def emptied(*batch: Any) -> Any:
+        return tf.nest.map_structure(lambda part: part[:0], batch if unpacked else batch[0])
 
     def mine(*windows: Any) -> Any:
-        return tf.data.Dataset.zip(windows if unpacked else windows[0]).skip(me).take(1)
+        batches = tf.data.Dataset.zip(windows if unpacked else windows[0])
+        return (batches.skip(me).concatenate(batches.map(emptied)) if fills else batches.skip(me)).take(1)
 
-    return dataset.window(size(), drop_remainder=True).flat_map(mine)
+    return dataset.window(size(), drop_remainder=not fills).flat_map(mine)

@@ -24,7 +24,14 @@ class _InputContext(tf.distribute.InputContext):
 def _own_input(input_fn: Any, _: Any) -> Any:
     context = _InputContext(size(), rank(), size())
     dataset = input_fn(context)
-    return dataset if context.asked else _take_turns(dataset)
+    if not context.asked:
+        return _take_turns(dataset)
+    if tf.executing_eagerly():
+        # A rank whose shard ended early would leave the others waiting.
+        lengths = set(_gather([dataset.cardinality()]).numpy())
+        if len(lengths) > 1 or tf.data.UNKNOWN_CARDINALITY in lengths:
+            return _take_turns(input_fn(tf.distribute.InputContext(num_replicas_in_sync=size())))
+    return dataset
 
 
 _keras_calls = [""]
