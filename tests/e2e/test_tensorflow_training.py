@@ -183,7 +183,7 @@ def test_code_that_never_opens_the_npu_does_not_pass(on_ranks):
 @extended
 @both_releases
 def test_the_model_gardens_resnet(offramp, on_ranks, rehearse, tmp_path, python):
-    packages = ["tf-models-official==2.6.0", "tensorflow-model-optimization", "dm-tree", "attrs"]
+    packages = ["tf-models-official==2.6.0", "tensorflow-model-optimization", "dm-tree", "attrs", "absl-py==1.4.0"]
     subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "-t", tmp_path / "site", *packages], check=True)
     garden = tmp_path / "site" / "official" / "vision" / "image_classification" / "resnet"
     shutil.copytree(garden, tmp_path / "resnet")
