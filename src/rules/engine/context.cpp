@@ -99,7 +99,15 @@ std::string_view Context::usual_name(std::string_view name) {
 
 bool Context::is_own(std::string_view name) const {
   if (name.starts_with("<here>")) return true;
-  if (name.empty() || !project_.modules.owns(path_, name)) return false;
+  if (name.empty()) return false;
+  // No more than the first two parts of a name decide.
+  const std::string_view start = name.substr(0, name.find('.', name.find('.') + 1));
+  const auto known = own_names_.find(start);
+  return (known != own_names_.end() ? known : own_names_.emplace(start, is_own_module(name)).first)->second;
+}
+
+bool Context::is_own_module(std::string_view name) const {
+  if (!project_.modules.owns(path_, name)) return false;
   // A package's ops/triton/ or integrations/deepspeed.py does not hide the library of that name.
   const auto root = project_.modules.root_for(path_, name);
   const bool inside_package = root && !root->empty() && project_.modules.is_package(*root);

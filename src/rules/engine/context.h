@@ -124,6 +124,7 @@ class Context {
   }
 
  private:
+  [[nodiscard]] bool is_own_module(std::string_view name) const;
   bool ask(std::vector<Slot> slots, Bits bits);
 
   const ProjectView& project_;
@@ -137,6 +138,7 @@ class Context {
   std::vector<Question> questions_;
   std::vector<bool> exempt_;
   std::unordered_map<std::string_view, std::string> usual_names_;
+  mutable std::map<std::string, bool, std::less<>> own_names_;
   std::map<const void*, bool> facts_;
   std::map<std::string, int64_t> counts_;
   ApiUses apis_;

@@ -91,7 +91,8 @@ Stack choose_stack(Context& context, const Evidence& own) {
   if (own.sessions() || own.eager) return own.sessions() ? Stack::Graph : Stack::Eager;
   // The rarer answer is asked for first, so that few files are checked twice.
   const std::string_view self = module_leaf(context.path());
-  const bool sessions = compat || context.noted(kShowsSessions, self) || context.noted(kServesSessions, self);
+  const bool sessions = compat || (may_be_started(context) && context.noted(kShowsSessions, self)) ||
+ context.noted(kServesSessions, self);
   return sessions && !context.noted(kShowsEager, self) && !context.noted(kServesEager, self) ? Stack::Graph : Stack::Eager;
 }
 
@@ -125,7 +126,7 @@ void survey_tensorflow(Context& context, Node) {
   if (found.computes && !imports_torch_itself(context)) context.note(kComputes, self);
   if (found.sessions() || found.eager) {
     context.note(found.sessions() ? kShowsSessions : kShowsEager, self);
-    context.note(found.sessions() ? kServesSessions : kServesEager, self);
+    if (may_be_started(context)) context.note(found.sessions() ? kServesSessions : kServesEager, self);
   }
   run_all(tensorflow_surveys(), file);
 }
@@ -133,7 +134,7 @@ void survey_tensorflow(Context& context, Node) {
 void check_tensorflow(Context& context, Node root) {
   if (imports_torch_itself(context)) context.count("torch_files");
   const bool direct = imports_tensorflow(context);
-  if (!direct && !module_computes(context, module_leaf(context.path()))) return;
+  if (!direct && !(may_be_started(context) && module_computes(context, module_leaf(context.path())))) return;
   TensorFlowFile file(context);
   const Evidence found = direct ? evidence_in(file) : Evidence{.computes = root.missing()};
   if (!context.targets(Vendor::Ascend)) {
@@ -161,7 +162,12 @@ TensorFlowSurvey::TensorFlowSurvey(std::initializer_list<Kind> kinds, TensorFlow
 }
 
 std::string_view TensorFlowFile::api(Node node) {
-  const std::string_view name = context.names().resolve(node);
+  auto& known = apis_[node.index()];
+  if (!known) known = usual_name(context.names().resolve(node));
+  return *known;
+}
+
+std::string_view TensorFlowFile::usual_name(std::string_view name) {
   for (const std::string_view top : {"tensorflow.compat.v1", "tensorflow.compat.v2", "tensorflow"}) {
     if (!is_under(name, top)) continue;
     const std::string_view rest = name.substr(top.size());
@@ -199,6 +205,15 @@ bool TensorFlowFile::to_be_distributed() {
 std::string TensorFlowFile::npu_init(Fix& edits, std::string_view name) const {
   return fmt::format("{}.{}", edits.module(on_bridge() ? "npu_bridge.npu_init" : "npu_device.compat.v1.npu_init"),
                      name);
+}
+
+bool may_be_started(Context& context) {
+  return context.once([&] {
+    const std::string_view leaf = module_leaf(context.path());
+    if (leaf.starts_with("test_") || leaf.ends_with("_test")) return false;
+    const bool in_package = context.project().modules.is_package(folder_of(context.path())) && leaf != "__main__";
+    return !in_package || context.is_notebook() || has_main_guard(context) || works_on_import(context);
+  }) || context.path() == context.project().options.main_script;
 }
 
 bool module_computes(Context& context, std::string_view leaf) { return context.noted(kComputes, leaf); }

@@ -7,7 +7,7 @@ namespace offramp {
 
 class TensorFlowFile {
  public:
-  explicit TensorFlowFile(Context& checked) : context(checked) {}
+  explicit TensorFlowFile(Context& checked) : context(checked), apis_(checked.root().tree().size()) {}
 
   // The resolved name, with `tensorflow` and its `compat.v1` or `compat.v2` all written "tf", and the support
   // modules "<support>".
@@ -29,6 +29,11 @@ class TensorFlowFile {
 
   Context& context;
   Stack stack = Stack::Eager;
+
+ private:
+  std::string_view usual_name(std::string_view name);
+
+  std::vector<std::optional<std::string_view>> apis_;
 };
 
 // As Check and Survey. Checks run only for a port to Ascend.
@@ -43,6 +48,9 @@ struct TensorFlowSurvey {
 // What surveys note about the whole project.
 inline constexpr std::string_view kHasStrategy = "tf strategy", kHasHorovod = "tf horovod";
 
+// Whether the file may be an entry script, as far as it shows itself. A question to the project can have a file checked
+// twice, so ask this first.
+bool may_be_started(Context& context);
 // Whether the module, or one of the project's that it imports, runs a model with TensorFlow.
 bool module_computes(Context& context, std::string_view leaf);
 // Whether `node` is a whole dotted name, and no part of a longer one.

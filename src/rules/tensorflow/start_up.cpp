@@ -23,13 +23,7 @@ constexpr std::string_view kCompilesKeras = "tf keras compile", kOwnKerasSession
 
 bool is_tensorflow_entry(Context& context) {
   const std::string& chosen = context.project().options.main_script;
-  if (!chosen.empty()) return chosen == context.path();
-  const std::string_view leaf = module_leaf(context.path());
-  if (leaf.starts_with("test_") || leaf.ends_with("_test")) return false;
-  // What the file itself shows comes first, since a question to the project may have it checked twice.
-  const bool in_package = context.project().modules.is_package(folder_of(context.path())) && leaf != "__main__";
-  const bool may_run = !in_package || context.is_notebook() || has_main_guard(context) || works_on_import(context);
-  return may_run && is_entry_script(context);
+  return chosen.empty() ? may_be_started(context) && is_entry_script(context) : chosen == context.path();
 }
 
 bool calls_any(TensorFlowFile& file, std::initializer_list<std::string_view> names) {

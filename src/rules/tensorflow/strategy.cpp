@@ -61,6 +61,7 @@ void check_strategy(TensorFlowFile& file, Node call) {
 
 void check_every_rank(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call), method = callee_name(call);
+  if (module_leaf(file.context.path()).ends_with("_test")) return;
   const bool writes =
       one_of(name, {"tf.keras.callbacks.ModelCheckpoint", "tf.train.CheckpointManager", "tf.saved_model.save"}) ||
       method == "save_weights" || (name.starts_with("tf.") && one_of(method, {"save", "save_model"}));

@@ -85,8 +85,8 @@ def collective(operation: str, values: Any, group: str = WORLD) -> list[Any]:
         if name == "allreduce":
             watch.weights.note_start()
         try:
-            with loopback.waiting(session, f"a collective ({name})"):
-                results, alike = members.call(channel, operation, [np.asarray(array) for array in arrays])
+            waiting = loopback.waiting(session, f"a collective ({name})")
+            results, alike = members.call(channel, operation, [np.asarray(array) for array in arrays], waiting)
         except GroupError as error:
             session.record(error.args[0], name, error.args[1], site)
             raise

@@ -7,8 +7,8 @@ import contextlib
 import os
 import threading
 import time
-from concurrent.futures import Future
 from multiprocessing.connection import Client, Listener
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -75,10 +75,13 @@ class _Hub:
         if self._gone is None and len(self._calls[key]) < len(self._ranks):
             return
         calls = self._calls.pop(key)
-        answer = self._gone or _combine([calls[rank] for rank in sorted(calls)])
-        for rank in sorted(calls, reverse=True):  # Rank 0 may end as soon as it has its answer.
+        self._tell(calls, key, None)  # Nobody waits for another rank any more, however long the rest takes.
+        self._tell(calls, key, self._gone or _combine([calls[rank] for rank in sorted(calls)]))
+
+    def _tell(self, ranks: Any, key: Any, message: Any) -> None:
+        for rank in sorted(ranks, reverse=True):  # Rank 0 may end as soon as it has its answer.
             with contextlib.suppress(OSError):
-                self._ranks[rank].send((key, answer))
+                self._ranks[rank].send((key, message))
 
 
 class Group:
@@ -98,31 +101,34 @@ class Group:
             raise RuntimeError(f"the {size} processes have only the ranks {ranks}")
         self._lock = threading.Lock()
         self._turns: collections.Counter[Any] = collections.Counter()
-        self._answers: dict[Any, Future[Any]] = {}
+        self._answers: dict[Any, SimpleQueue[Any]] = {}
         self._ended = False
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def call(self, channel: Any, operation: str, arrays: list[Any]) -> tuple[list[Any], bool]:
+    def call(self, channel: Any, operation: str, arrays: list[Any], waiting: Any) -> tuple[list[Any], bool]:
         """The ranks' calls on one channel are matched in the order in which they are made."""
-        answer: Future[Any] = Future()
+        messages: SimpleQueue[Any] = SimpleQueue()
         with self._lock:
             if self._ended:
                 raise GroupError("rank-lost", "rank 0 has ended")
             self._turns[channel] += 1
             key = channel, self._turns[channel]
-            self._answers[key] = answer
+            self._answers[key] = messages
             with contextlib.suppress(OSError):
                 self._connection.send((key, (operation, arrays)))
-        if isinstance(answer.result(), GroupError):
-            raise answer.result()
-        return answer.result()
+        with waiting:
+            answer = messages.get()
+        answer = answer or messages.get()
+        if isinstance(answer, GroupError):
+            raise answer
+        return answer
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 key, answer = self._connection.recv()
-                self._answers.pop(key).set_result(answer)
+                (self._answers[key] if answer is None else self._answers.pop(key)).put(answer)
         with self._lock:
             self._ended = True
             for waiting in self._answers.values():
-                waiting.set_result(GroupError("rank-lost", "rank 0 has ended"))
+                waiting.put(GroupError("rank-lost", "rank 0 has ended"))
