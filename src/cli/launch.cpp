@@ -1,6 +1,5 @@
 #include "cluster/launch.h"
 
-#include <CLI/Validators.hpp>
 #include <memory>
 
 #include "cli/command.h"

@@ -48,10 +48,14 @@ void ProjectFlags::add_to(CLI::App& app) {
       ->excludes(release);
   app.add_flag("--unknown", job.list_unknown_apis, "List the torch APIs that offramp has never heard of");
   add_path_option(app, "--baseline", job.baseline, "An earlier JSON report, whose findings are not reported again");
+  add_report_flags(app);
+  app.add_option("-j,--jobs", job.threads, "Threads (default: one per core)")->check(CLI::Range(1, 1024));
+}
+
+void ProjectFlags::add_report_flags(CLI::App& app) {
   app.add_option("--format", format, "How to print the report")
       ->check(CLI::IsMember({"text", "json", "sarif", "github"}));
   add_path_option(app, "-r,--report", report_folder, "Write report.json, .csv, .xlsx and .html to this folder");
-  app.add_option("-j,--jobs", job.threads, "Threads (default: one per core)")->check(CLI::Range(1, 1024));
 }
 
 void ProjectFlags::finish(const CLI::App& app) {

@@ -13,6 +13,8 @@ struct ProjectFlags {
   std::filesystem::path report_folder;
 
   void add_to(CLI::App& app);
+  // --format and -r alone.
+  void add_report_flags(CLI::App& app);
   // Call once the flags are parsed.
   void finish(const CLI::App& app);
   // Writes the report files, if asked for, and prints the report to `stream`.

@@ -38,6 +38,8 @@ std::string ServerLimits::group_fault(const std::set<int>& devices, bool in_clus
   return "";
 }
 
+int most_ranks() { return std::stoi(installation_fact("ascend.most_ranks")); }
+
 std::vector<int> device_list(std::string_view text, std::string_view origin) {
   constexpr int kLongest = 1000;
   std::vector<int> devices;

@@ -23,6 +23,9 @@ struct ServerLimits {
   int usual_devices, most_devices;
 };
 
+// The most ranks that one job can have.
+int most_ranks();
+
 // "0,1,4-7" as numbers. Throws Error, which names `origin`.
 std::vector<int> device_list(std::string_view text, std::string_view origin);
 

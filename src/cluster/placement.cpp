@@ -7,7 +7,6 @@
 #include "cluster/addresses.h"
 #include "cluster/devices.h"
 #include "cluster/rank_table.h"
-#include "targets/installation.h"
 #include "util/error.h"
 #include "util/text.h"
 
@@ -43,7 +42,7 @@ std::vector<Machine> table_machines(const Launch& request) {
 }
 
 std::vector<Machine> equal_machines(const Launch& request, int count) {
-  const int most = std::stoi(installation_fact("ascend.most_ranks"));
+  const int most = most_ranks();
   if (int64_t{count} * request.per_machine > most) throw Error(fmt::format("a job has at most {} ranks", most));
   std::vector<Machine> machines(count);
   for (int index = 0; index < count; ++index) {
