@@ -43,12 +43,6 @@ std::string torch_release(const std::string& version_file) {
   throw Error("cannot tell which release of torch is installed");
 }
 
-fs::path cache_folder() {
-  const std::string chosen = from_environment("XDG_CACHE_HOME"), home = from_environment("HOME");
-  if (chosen.starts_with('/')) return fs::path(chosen) / "offramp";
-  return home.empty() ? fs::path() : fs::path(home) / ".cache/offramp";
-}
-
 // Held until this process ends.
 bool lock_folder(const fs::path& folder) {
   std::error_code failed;

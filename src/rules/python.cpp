@@ -11,6 +11,7 @@
 #include "rules/engine/imports.h"
 #include "rules/engine/layout.h"
 #include "rules/engine/support_module.h"
+#include "rules/engine/watch.h"
 #include "rules/torch/kinds.h"
 #include "util/parallel.h"
 #include "util/text.h"
@@ -57,7 +58,8 @@ class PythonRun {
         view_{options, modules_},
         files_(sources.size()) {
     for (const Stack stack : kStacks) {
-      view_.support_modules[stack] = support_.try_emplace(stack, sources, options, stack).first->second.name();
+      const SupportModule& module = support_.try_emplace(stack, sources, options, stack).first->second;
+      view_.support_modules[stack] = options.destination == Destination::File ? module.name() : kRuntimeName;
     }
     conversion_ = plan_conversion(view_, sources);
     view_.conversion = &conversion_;
@@ -130,6 +132,8 @@ class PythonRun {
     }
     Context context(view_, source.path, source.notebook, tree,
                     [&](std::string_view module, std::string_view name, bool starred) {
+                      // A file that is seen without its project may get torch from any module of it.
+                      if (name == "torch" && options_.destination != Destination::File) return std::string(name);
                       if (one_of(top_of(module), {"torch", "tensorflow"})) return starred ? library_export(module, name) : std::string();
                       if (!modules_.has_module(leaf_of(module)) || !modules_.owns(source.path, module))
                         return std::string();

@@ -18,6 +18,13 @@ struct BeyondPython;
 // What TensorFlow code is ported to: 1.15, 2.6.5, or for code with sessions the `compat.v1` of 2.6.5.
 enum class TensorFlowChoice : uint8_t { Detect, One, Two, Compat };
 
+// Where edited Python goes. Text for a running process keeps every line where it was, and gains no import.
+enum class Destination : uint8_t {
+  File,
+  Process,      // devices are translated as they are used, since a file is seen without its project
+  TorchScript,  // only edits that call nothing
+};
+
 struct CheckOptions {
   Target target;
   std::vector<std::string> ignored_rules;
@@ -29,6 +36,8 @@ struct CheckOptions {
   std::string main_script;          // the entry script, relative to the project; empty to find it
   std::string model;                // the models' variables, separated by commas; empty to find them
   bool list_unknown_apis = false;
+  Destination destination = Destination::File;
+  bool count_redirects = false;  // in a process, rewritten places report when they run, as the other findings do
   const BeyondPython* beyond = nullptr;  // rules/scan/beyond_python.h
   TensorFlowChoice tensorflow = TensorFlowChoice::Detect;
 };

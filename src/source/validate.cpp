@@ -46,6 +46,10 @@ std::optional<SyntaxError> find_accepted_error(Node root) {
     if (node.is(Kind::Exec) || (node.is(Kind::Print) && !node.first().is(Kind::Chevron))) {
       error = SyntaxError{node.begin(), "this statement is Python 2"};
     }
+    if (node.is(Kind::DottedName) && node.first().next() && node.field() == Field::Name &&
+        (node.parent().is(Kind::ImportFrom) || node.parent().parent().is(Kind::ImportFrom))) {
+      error = SyntaxError{node.begin(), "`from` cannot import a dotted name"};
+    }
     if (node.is(Kind::Try) && !node.first().next()) error = SyntaxError{node.begin(), "expected except or finally"};
     if (error) return error;
   }

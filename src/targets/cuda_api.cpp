@@ -49,6 +49,19 @@ bool is_listed_cuda_api(std::string_view api) {
   return std::any_of(tables.begin(), tables.end(), [&](const Table* rows) { return rows->find(api) != nullptr; });
 }
 
+bool is_listed_cuda_member(std::string_view name) {
+  static const std::vector<std::string_view> members = [] {
+    std::vector<std::string_view> names;
+    for (const Table* rows : cuda_api_tables()) {
+      for (const Row& row : rows->rows()) {
+        if (row.key().starts_with('.')) names.push_back(row.key().substr(1));
+      }
+    }
+    return names;
+  }();
+  return std::find(members.begin(), members.end(), name) != members.end();
+}
+
 bool is_known_torch_name(std::string_view api) {
   return is_listed_cuda_api(api) || table("torch/device-arguments").find(api) != nullptr ||
          table("torch/results").find(api) != nullptr;

@@ -16,6 +16,9 @@ const Row* find_cuda_api(const Target& target, std::string_view api, const UseTe
 // Whether any table has a row for `api`. Quick, for use on every name.
 bool is_listed_cuda_api(std::string_view api);
 
+// Whether any table has a row for the member `.name` of any object. Quicker still.
+bool is_listed_cuda_member(std::string_view name);
+
 // Whether a star import of its module gives `api`, as far as the tables know.
 bool is_known_torch_name(std::string_view api);
 

@@ -50,6 +50,13 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
   }
 }
 
+std::filesystem::path cache_folder() {
+  const char* chosen = std::getenv("XDG_CACHE_HOME");
+  if (chosen != nullptr && *chosen == '/') return std::filesystem::path(chosen) / "offramp";
+  const char* home = std::getenv("HOME");
+  return home == nullptr || *home == '\0' ? std::filesystem::path() : std::filesystem::path(home) / ".cache/offramp";
+}
+
 void make_folder(const std::filesystem::path& path) {
   std::error_code failure;
   std::filesystem::create_directories(path, failure);

@@ -17,6 +17,9 @@ std::string read_file(const std::filesystem::path& path, size_t limit = std::str
 // Writes beside `path` and renames, so that the file is always whole, old or new. An existing file keeps its mode.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
+// Where offramp may keep what it can make again. Empty if the user has no home.
+std::filesystem::path cache_folder();
+
 // Creates the folder and its parents, if they are missing.
 void make_folder(const std::filesystem::path& path);
 

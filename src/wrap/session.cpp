@@ -22,6 +22,34 @@ bool can_preload_from(const std::filesystem::path& folder) {
   return statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0 && !contains(folder.native(), " ");
 }
 
+// Writes the files that are missing or differ.
+void unpack_runtime(const std::filesystem::path& folder) {
+  for (const EmbeddedFile& file : embedded_files()) {
+    // A folder called `data` beside the package would be importable, and could hide the user's of that name.
+    const bool is_data = file.path.starts_with("data/");
+    if (!is_data && !file.path.starts_with("python/")) continue;
+    const auto path = is_data ? folder / "offramp" / file.path : folder / file.path.substr(file.path.find('/') + 1);
+    if (std::filesystem::is_regular_file(path) && read_file(path) == file.contents) continue;
+    make_folder(path.parent_path());
+    write_file(path, file.contents);
+  }
+}
+
+// In the cache, Python keeps its compiled files from one run to the next.
+std::filesystem::path unpacked_runtime(const std::filesystem::path& fallback) {
+  size_t digest = 0;
+  for (const EmbeddedFile& file : embedded_files()) digest = digest * 31 + std::hash<std::string_view>()(file.contents);
+  try {
+    if (const auto cache = cache_folder(); !cache.empty()) {
+      unpack_runtime(cache / fmt::format("runtime-{:016x}", digest));
+      return cache / fmt::format("runtime-{:016x}", digest);
+    }
+  } catch (const std::runtime_error&) {  // a cache that cannot be used only costs time
+  }
+  unpack_runtime(fallback);
+  return fallback;
+}
+
 }  // namespace
 
 Session::Session(std::string_view hook, std::map<std::string, std::string> settings) {
@@ -49,12 +77,12 @@ Session::~Session() {
 }
 
 void Session::fill(const std::map<std::string, std::string>& settings) const {
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.path.starts_with("python/")) write(file.path.substr(file.path.find('/') + 1), file.contents);
-    // A folder called `data` here would be importable, and could hide the user's package of that name.
-    if (file.path.starts_with("data/")) write("offramp" / std::filesystem::path(file.path), file.contents);
-    if (file.path == kPathKeeper) write(file.path, file.contents);
+  const std::filesystem::path runtime = unpacked_runtime(folder_ / "offramp-runtime");
+  for (const auto& entry : std::filesystem::directory_iterator(runtime)) {
+    if (!entry.path().filename().native().starts_with('.'))
+      std::filesystem::create_symlink(entry.path(), folder_ / entry.path().filename());
   }
+  write(kPathKeeper, embedded(kPathKeeper));
   std::string fields;
   for (const auto& [key, value] : settings) fields += key + '\0' + value + '\0';
   write("offramp-settings", fields);

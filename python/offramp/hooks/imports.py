@@ -16,8 +16,8 @@ _hooks: dict[str, list[Around]] = {}
 
 def around_import(name: str, hook: Around) -> None:
     """Enters `hook(module)` while the module's body runs. "*" stands for every top-level module that has a file."""
-    if not _hooks:
-        sys.meta_path.insert(0, _Finder())
+    # First, also before a finder that an outer wrapper has added since.
+    sys.meta_path[:] = [_finder, *(finder for finder in sys.meta_path if finder is not _finder)]
     _hooks.setdefault(name, []).append(hook)
 
 
@@ -52,6 +52,9 @@ class _Finder:
         if spec is not None and hasattr(spec.loader, "exec_module") and (spec.has_location or name in _hooks):
             spec.loader = _Loader(spec.loader, general + _hooks.get(name, [])[::-1])  # type: ignore[assignment]
         return spec
+
+
+_finder = _Finder()
 
 
 class _Loader:

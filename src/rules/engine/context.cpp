@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "rules/engine/watch.h"
 #include "rules/torch/kinds.h"
 #include "targets/cuda_api.h"
 #include "util/text.h"
@@ -12,9 +13,9 @@ namespace {
 
 using Registry = std::array<std::vector<Check::Run>, static_cast<size_t>(Kind::Count)>;
 
-Registry& check_registry() {
-  static Registry registry;
-  return registry;
+Registry& check_registry(Destination destination) {
+  static std::array<Registry, 3> registries;
+  return registries.at(static_cast<size_t>(destination));
 }
 
 Registry& survey_registry() {
@@ -24,10 +25,15 @@ Registry& survey_registry() {
 
 }  // namespace
 
-Check::Check(std::initializer_list<Kind> kinds, Run run, Turn turn) {
-  for (const Kind kind : kinds) {
-    auto& checks = check_registry()[static_cast<size_t>(kind)];
-    checks.insert(turn == First ? checks.begin() : checks.end(), run);
+Check::Check(std::initializer_list<Kind> kinds, Run run, Turn turn)
+    : Check(kinds, run, {Destination::File, Destination::Process, Destination::TorchScript}, turn) {}
+
+Check::Check(std::initializer_list<Kind> kinds, Run run, std::initializer_list<Destination> destinations, Turn turn) {
+  for (const Destination destination : destinations) {
+    for (const Kind kind : kinds) {
+      auto& checks = check_registry(destination)[static_cast<size_t>(kind)];
+      checks.insert(turn == First ? checks.begin() : checks.end(), run);
+    }
   }
 }
 
@@ -60,7 +66,7 @@ void Context::survey() {
 
 void Context::check(const FlowGraph& graph) {
   graph_ = &graph;
-  const Registry& checks = check_registry();
+  const Registry& checks = check_registry(project_.options.destination);
   for (const Node node : root().walk()) {
     if (is_exempt(node.parent())) exempt(node);
     for (const Check::Run run : checks[static_cast<size_t>(node.kind())]) {
@@ -132,8 +138,11 @@ void Context::note(std::string_view fact, std::string_view about) { values_.seed
 
 bool Context::noted(std::string_view fact, std::string_view about) { return ask({slot_named(fact, about)}, kUnknown); }
 
-void Context::report(const Rule& rule, Level level, Node at, std::string message, std::string remedy) {
-  recorder_.report(rule, level, at.begin(), std::move(message), std::move(remedy));
+void Context::report(const Rule& rule, Level level, Node at, std::string message, std::string remedy,
+                     std::string cause) {
+  if (recorder_.ignores(rule, at.begin())) return;
+  recorder_.report(rule, level, at.begin(), std::move(message), std::move(remedy), std::move(cause));
+  watch_last_finding(*this, at);
 }
 
 }  // namespace offramp

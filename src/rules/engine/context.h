@@ -21,6 +21,8 @@ struct Check {
   // A check that may exempt a node must see it before the others do.
   enum Turn : uint8_t { First, Any };
   Check(std::initializer_list<Kind> kinds, Run run, Turn turn = Any);
+  // For these destinations only.
+  Check(std::initializer_list<Kind> kinds, Run run, std::initializer_list<Destination> destinations, Turn turn = Any);
 };
 
 // The same, but before any check, to add flow seeds and notes. It must ask nothing of the flow or the project.
@@ -62,6 +64,7 @@ struct Needs {
   std::vector<Node> removed_statements;
   // Names of the support module. A value chooses among the targets' own, in a portable port.
   std::map<Stack, std::map<std::string, std::string>> support;
+  std::vector<Edit> watches;           // see watch_last_finding()
   std::map<uint32_t, int> insertions;  // per node, how many insertions are placed around it
 };
 
@@ -78,6 +81,7 @@ class Context {
   // The target of this vendor that the code must run on, also as part of a portable port; otherwise null.
   [[nodiscard]] const Target* runs_on(Vendor vendor) const;
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool writes_for(Destination destination) const { return project_.options.destination == destination; }
   [[nodiscard]] bool is_notebook() const { return notebook_; }
   [[nodiscard]] Node root() const { return tree_.root(); }
   [[nodiscard]] bool mentions(std::string_view text) const;
@@ -102,7 +106,7 @@ class Context {
   void note(std::string_view fact, std::string_view about = {});
   bool noted(std::string_view fact, std::string_view about = {});
 
-  void report(const Rule& rule, Level level, Node at, std::string message, std::string remedy);
+  void report(const Rule& rule, Level level, Node at, std::string message, std::string remedy, std::string cause = {});
   // Adds to a number in the report's summary.
   void count(const std::string& name, int64_t more = 1) { counts_[name] += more; }
   // No further check sees this node or anything in it.

@@ -6,6 +6,7 @@
 
 #include "rules/engine/imports.h"
 #include "rules/engine/layout.h"
+#include "rules/engine/watch.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -24,6 +25,11 @@ bool in_torchscript(Context& context, Node node) {
   return false;
 }
 
+// Nothing if no line may be added or removed at `node`.
+std::optional<std::string_view> indent_for_lines(Context& context, Node node) {
+  return context.writes_for(Destination::File) ? own_indent(node) : std::nullopt;
+}
+
 char usual_quote(Context& context) {
   const bool single = context.once([&] {
     int balance = 0;
@@ -37,20 +43,22 @@ char usual_quote(Context& context) {
 
 }  // namespace
 
-Edit lines_after(const Lines& lines, Node statement, std::string_view text, int order) {
+Edit lines_after(Context& context, Node statement, std::string_view text, int order) {
+  const Lines& lines = context.recorder().lines();
   // A compound statement's end may lie past trailing comments; its last simple statement's does not.
   const Node last = statement_of(Node(statement.tree(), statement.past() - 1));
   const int line = lines.line(last.end());
   const uint32_t line_end = lines.start(line) + lines.text(line).size();
-  const auto indent = own_indent(statement);
+  const auto indent = indent_for_lines(context, statement);
   const bool shares_line = statement.next() && statement.next().begin() < line_end;
   if (!indent || shares_line) return {last.end(), last.end(), "; " + replace_all(text, "\n", "; "), kLineOrder + order};
   const std::string separator = fmt::format("{}{}", lines.newline(), *indent);
   return {line_end, line_end, separator + replace_all(text, "\n", separator), kLineOrder + order};
 }
 
-Edit lines_before(const Lines& lines, Node statement, std::string_view text, int order) {
-  const auto indent = own_indent(statement);
+Edit lines_before(Context& context, Node statement, std::string_view text, int order) {
+  const Lines& lines = context.recorder().lines();
+  const auto indent = indent_for_lines(context, statement);
   const std::string separator = indent ? fmt::format("{}{}", lines.newline(), *indent) : "; ";
   return {statement.begin(), statement.begin(), replace_all(text, "\n", separator) + separator, order - kLineOrder};
 }
@@ -60,7 +68,13 @@ void Fix::replace(Node node, std::string text) {
   replaced_.push_back(node);
 }
 
-void Fix::replace(uint32_t begin, uint32_t end, std::string text) { edits_.push_back({begin, end, std::move(text)}); }
+void Fix::replace(uint32_t begin, uint32_t end, std::string text) {
+  if (!context_.writes_for(Destination::File)) {
+    const std::string_view old = at_.tree().source().substr(begin, end - begin);
+    for (auto lost = std::count(old.begin(), old.end(), '\n'); lost > 0; --lost) text += " \\\n";
+  }
+  edits_.push_back({begin, end, std::move(text)});
+}
 
 // What is put around a larger node goes outside what is put around a smaller one.
 int Fix::order_around(Node node) {
@@ -98,7 +112,7 @@ void Fix::append_argument(Node call, std::string_view text) {
   const Node list = call[Field::Arguments];
   const Node last = list.last();
   if (!last) return prepend_argument(call, text);
-  const auto indent = own_indent(last);
+  const auto indent = indent_for_lines(context_, last);
   const std::string gap = indent ? fmt::format("{}{}", context_.recorder().lines().newline(), *indent) : " ";
   edits_.push_back({last.end(), last.end(), fmt::format(",{}{}", gap, text), order_around(call)});
 }
@@ -123,17 +137,16 @@ void Fix::remove_items(const std::vector<Node>& items) {
 }
 
 void Fix::insert_before(Node statement, std::string_view text) {
-  edits_.push_back(lines_before(context_.recorder().lines(), statement, text, order_around(statement)));
+  edits_.push_back(lines_before(context_, statement, text, order_around(statement)));
 }
 
 void Fix::insert_after(Node statement, std::string_view text) {
-  edits_.push_back(lines_after(context_.recorder().lines(), statement, text, order_around(statement)));
+  edits_.push_back(lines_after(context_, statement, text, order_around(statement)));
 }
 
 void Fix::insert_first(Node statement, std::string_view text) {
-  const Lines& lines = context_.recorder().lines();
-  edits_.push_back(statement ? lines_after(lines, statement, text, -1)
-                             : lines_before(lines, first_statement(context_.root()), text, -1));
+  edits_.push_back(statement ? lines_after(context_, statement, text, -1)
+                             : lines_before(context_, first_statement(context_.root()), text, -1));
 }
 
 void Fix::remove_statement(Node statement) {
@@ -144,10 +157,10 @@ void Fix::remove_statement(Node statement) {
   });
   const int last_line = lines.line(statement.end());
   const std::string_view rest = lines.text(last_line).substr(statement.end() - lines.start(last_line));
-  if (others_stay && own_indent(statement) && trim(rest).empty() && !context_.is_notebook()) {
+  if (others_stay && indent_for_lines(context_, statement) && trim(rest).empty() && !context_.is_notebook()) {
     replace(lines.start(lines.line(statement.begin())), lines.past(last_line), "");
     replaced_.push_back(statement);
-  } else if (others_stay && own_indent(statement) && trim(rest).starts_with('#')) {
+  } else if (others_stay && indent_for_lines(context_, statement) && trim(rest).starts_with('#')) {
     replace(statement.begin(), statement.end() + rest.find('#'), "");
     replaced_.push_back(statement);
   } else {
@@ -212,12 +225,14 @@ std::string Fix::remedy() const {
 
 void Fix::commit(const Rule& rule, std::string message) {
   if (context_.recorder().ignores(rule, at_.begin())) return;
-  if (calls_support_ && in_torchscript(context_, at_)) {
+  if (calls_support_ && context_.writes_for(Destination::TorchScript)) return;
+  if (calls_support_ && context_.writes_for(Destination::File) && in_torchscript(context_, at_)) {
     return context_.report(rule, Level::Manual, at_, std::move(message),
                            "TorchScript cannot call the port's support module. Work this out before the scripted "
                            "function is called, and pass it in as an argument.");
   }
   context_.recorder().rewrite(rule, at_.begin(), std::move(message), remedy(), edits_);
+  watch_last_finding(context_, at_);
   for (const Node node : replaced_) context_.exempt(node);
   Needs& all = context_.needs();
   if (needs_vendor_) all.vendor_users.push_back(at_);

@@ -41,6 +41,8 @@ class Fix {
   // For `from ... import name`: the support module as this file must name it.
   std::string support_source(std::string_view name, std::string selection = {});
 
+  [[nodiscard]] const std::vector<Edit>& edits() const { return edits_; }
+
   // The edits run without the vendor's package.
   void stand_alone() { needs_vendor_ = false; }
   // Records an `auto` finding; or, where the edits cannot work, a `manual` one without them.
@@ -61,7 +63,7 @@ class Fix {
 };
 
 // The edit that puts lines after or before a statement, at its indentation. Lower `order` goes first.
-Edit lines_after(const Lines& lines, Node statement, std::string_view text, int order);
-Edit lines_before(const Lines& lines, Node statement, std::string_view text, int order);
+Edit lines_after(Context& context, Node statement, std::string_view text, int order);
+Edit lines_before(Context& context, Node statement, std::string_view text, int order);
 
 }  // namespace offramp

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "rules/engine/fix.h"
+#include "rules/engine/watch.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -91,6 +92,9 @@ std::string spell_module(Context& context, Node place, std::string_view module, 
       return std::string(binding.name.text());
     }
   }
+  if (!context.writes_for(Destination::File)) {
+    return module == kRuntimeName ? std::string(module) : fmt::format("{}.{}", kRuntimeName, leaf_of(module));
+  }
   const auto [vendor_module, vendor_alias] = vendor_binding(context.target());
   std::string alias(module == vendor_module ? vendor_alias : leaf_of(module));
   // An import further down the same function would make the name local, and unbound here.
@@ -146,6 +150,7 @@ Node import_anchor(Context& context, Node place, Stack stack) {
 
 std::vector<Edit> import_edits(Context& context) {
   Needs& needs = context.needs();
+  if (!context.writes_for(Destination::File)) return needs.watches;
   const std::string vendor_import((*context.target().facts)["import"]);
   std::vector<Needs::Import> wanted;
   for (const Node user : needs.vendor_users) {
@@ -176,10 +181,9 @@ std::vector<Edit> import_edits(Context& context) {
       return std::pair(contains(line, context.project().support_module()) ? 2 : line == vendor_import ? 1 : 0, line);
     };
     std::sort(lines.begin(), lines.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
-    const Lines& text = context.recorder().lines();
     const Node anchor(context.root().tree(), index);
-    edits.push_back(anchor ? lines_after(text, anchor, join(lines, "\n"), 0)
-                           : lines_before(text, first_statement(context.root()), join(lines, "\n"), 0));
+    edits.push_back(anchor ? lines_after(context, anchor, join(lines, "\n"), 0)
+                           : lines_before(context, first_statement(context.root()), join(lines, "\n"), 0));
   }
   return edits;
 }

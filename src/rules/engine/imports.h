@@ -23,7 +23,7 @@ Node first_statement(Node root);
 // The first after the imports that open the file, or after torch's if that comes later.
 Node first_after_imports(Context& context, Node root);
 
-// The edits that add all that context.needs() asks for.
+// The edits that add all that context.needs() asks for: imports in a file, and watches in a process.
 std::vector<Edit> import_edits(Context& context);
 
 bool under_type_checking(Node node);

@@ -80,6 +80,7 @@ bool imports_torch_itself(Context& context) {
 SupportPlace support_place(Context& context, Stack stack) {
   const Modules& modules = context.project().modules;
   const std::string& name = context.project().support_module(stack);
+  if (!context.writes_for(Destination::File)) return {name, {}};
   const std::string_view own = folder_of(context.path());
   const auto is_real_package = [&](std::string_view folder) {
     return modules.is_package(folder) && !context.noted(kImportRoot, folder);

@@ -116,6 +116,19 @@ SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Che
   }
 }
 
+std::string SupportModule::whole(const CheckOptions& options) {
+  SupportModule module({}, options, Stack::Torch);
+  const Tree tree(module.source_text());
+  for (const Node statement : tree.root().children()) {
+    const Node definition = without_decorators(statement);
+    const Node name = statement.first().is(Kind::Assignment) ? statement.first().first() : definition[Field::Name];
+    if (name.is(Kind::Identifier) && !name.text().starts_with('_') &&
+        !one_of(name.text(), {"ACCELERATOR", "DEVICE", "BACKEND", "ACCELERATOR_BACKEND", "accelerator"}))
+      module.names_[std::string(name.text())];
+  }
+  return module.render("");
+}
+
 std::string SupportModule::heading() const {
   return fmt::format("What this project needs to run on {}. Added by `offramp port`; yours to edit.", target_.title());
 }

@@ -21,6 +21,9 @@ class SupportModule {
   // The copies to write. An earlier one keeps all its text, and gains what it lacks.
   [[nodiscard]] std::map<std::string, std::string> files() const;
 
+  // Every definition, for a running process. The target is of one vendor.
+  static std::string whole(const CheckOptions& options);
+
  private:
   [[nodiscard]] std::string heading() const;
   [[nodiscard]] std::string source_text() const;

@@ -44,7 +44,7 @@ void report_limit(Context& context, const Rule& rule, const Table& rows, std::st
 
 void report_once(Context& context, const Rule& rule, Level level, Node at, std::string cause, std::string message,
                  std::string remedy) {
-  context.recorder().report(rule, level, at.begin(), std::move(message), std::move(remedy), std::move(cause));
+  context.report(rule, level, at, std::move(message), std::move(remedy), std::move(cause));
 }
 
 bool is_whole_name(Node node) {

@@ -62,7 +62,7 @@ void check_backend_string(Context& context, Node string) {
   fix.commit(kBackendRule, fmt::format("{} is NVIDIA's backend", string.text()));
 }
 
-const Check kBackendStringCheck({Kind::String}, check_backend_string);
+const Check kBackendStringCheck({Kind::String}, check_backend_string, {Destination::File});
 
 }  // namespace
 }  // namespace offramp

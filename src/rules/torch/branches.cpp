@@ -147,9 +147,8 @@ std::vector<Branch> branches_of(Node choice) {
 
 void keep_branch(Context& context, const Branch& branch, Node around) {
   if (context.is_exempt(branch.body) || (!names_gpu(branch.test.text()) && !names_gpu(branch.body.text()))) return;
-  if (branch.test) context.exempt(branch.test);
-  context.exempt(branch.body);
   const Node at = branch.test ? branch.test : branch.body;
+  for (const Node region : {branch.test, branch.body}) keep_cuda_code(context, kOwnBranchRule, region, at);
   for (const Target* vendor : context.target().vendors()) {
     if (names_vendor(*vendor, around.text()) || has_word(around.text(), "hccl")) continue;
     return context.report(kOwnBranchRule, Level::Review, at,
@@ -268,6 +267,21 @@ bool is_optional_import(Node statement) {
     if (holder.is(Kind::If, Kind::Elif) && asks_whether_present(holder.first())) return true;
   }
   return false;
+}
+
+void keep_cuda_code(Context& context, const Rule& rule, Node region, Node told) {
+  if (!region || context.is_exempt(region)) return;
+  context.exempt(region);
+  const Lines& lines = context.recorder().lines();
+  int last_line = lines.line(told.begin());
+  for (const Node node : region.walk()) {
+    const bool is_cuda = node.is(Kind::Attribute)    ? one_of(last_name(node), {"cuda", "is_cuda"})
+                         : node.is(Kind::Identifier) ? is_under(context.api(node), "torch.cuda")
+                                                     : plain_string(node) == "cuda";
+    if (!is_cuda || lines.line(node.begin()) == last_line) continue;
+    last_line = lines.line(node.begin());
+    context.report(rule, Level::Advice, node, "this is kept as it is, because it runs on CUDA only", "Nothing to do.");
+  }
 }
 
 bool lists_target(Context& context, Node collection) {

@@ -12,6 +12,9 @@ bool is_optional_import(Node statement);
 // `x.is_cuda`, `torch.cuda.is_available()`, or a comparison with "cuda".
 bool asks_for_cuda(Context& context, Node test);
 
+// Leaves a region as it is, with a finding on each line of it that uses CUDA, other than the line of `told`.
+void keep_cuda_code(Context& context, const Rule& rule, Node region, Node told);
+
 // Whether a list, tuple, set or dictionary names the target's device or backend already.
 bool lists_target(Context& context, Node collection);
 

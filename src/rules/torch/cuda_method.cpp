@@ -3,6 +3,8 @@
 #include "rules/engine/fix.h"
 #include "rules/torch/device_index.h"
 #include "rules/torch/kinds.h"
+#include "rules/torch/verdict.h"
+#include "targets/cuda_api.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -84,18 +86,20 @@ void check_cuda_call(Context& context, Node call) {
 
 void check_cuda_attribute(Context& context, Node attribute) {
   const std::string_view name = last_name(attribute);
-  if (name == "cuda" && !call_of(attribute) && !is_store(attribute) && attribute.field() != Field::Object &&
+  const bool running = context.writes_for(Destination::Process);
+  if (name == "cuda" && !running && !call_of(attribute) && !is_store(attribute) && attribute.field() != Field::Object &&
       context.may_be(attribute.first(), kTensor) && !context.scopes().class_of_self(attribute.first())) {
     context.report(kCudaMethodRule, Level::Manual, attribute.last(),
                    "`.cuda` is taken as a value, to be called elsewhere",
                    "Write a function that calls `.cuda()`, and port again.");
   }
-  if (name == "__cuda_array_interface__") {
-    context.report(kCudaMethodRule, Level::Manual, attribute.last(), "only CUDA tensors have __cuda_array_interface__",
-                   "Hand the data over on the host, with `.cpu().numpy()`.");
+  if (is_listed_cuda_member(name) && !is_store(attribute)) {
+    const auto verdict = judge_api(context, context.target(), fmt::format(".{}", name), attribute);
+    if (verdict && verdict->level)
+      context.report(kCudaMethodRule, *verdict->level, attribute.last(), verdict->message, verdict->remedy);
   }
   if (name != "is_cuda" || is_store(attribute) || call_of(attribute)) return;
-  const Owner owner = owner_of_member(context, attribute, kOwnIsCuda);
+  const Owner owner = running ? Owner::Either : owner_of_member(context, attribute, kOwnIsCuda);
   if (owner == Owner::Project) return;
   if (owner == Owner::Unseen) return report_unseen(context, attribute);
   Fix fix(context, attribute.last());
@@ -125,8 +129,8 @@ void check_lookup(Context& context, Node call) {
                  "If the object is a tensor or module, write the attribute out and port again.");
 }
 
-const Check kCudaCallCheck({Kind::Call}, check_cuda_call);
-const Check kCudaLookupCheck({Kind::Call}, check_lookup);
+const Check kCudaCallCheck({Kind::Call}, check_cuda_call, {Destination::File, Destination::TorchScript});
+const Check kCudaLookupCheck({Kind::Call}, check_lookup, {Destination::File});
 const Check kCudaAttributeCheck({Kind::Attribute}, check_cuda_attribute);
 
 }  // namespace

@@ -104,7 +104,7 @@ void check_indices(Context& context, Node call) {
   }
 }
 
-const Check kDeviceIndexCheck({Kind::Call}, check_indices);
+const Check kDeviceIndexCheck({Kind::Call}, check_indices, {Destination::File});
 
 }  // namespace
 

@@ -45,7 +45,7 @@ void check_option(Context& context, Node call) {
   fix.commit(kDeviceOptionRule, fmt::format("`{} cuda` has to mean the target's device", flag));
 }
 
-const Check kDeviceOptionCheck({Kind::Call}, check_option);
+const Check kDeviceOptionCheck({Kind::Call}, check_option, {Destination::File});
 
 }  // namespace
 }  // namespace offramp

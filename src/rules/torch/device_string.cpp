@@ -174,8 +174,8 @@ void check_other_use(Context& context, Node node) {
   }
 }
 
-const Check kDeviceStringCheck({Kind::String}, check_device_string);
-const Check kOtherUseCheck({Kind::Subscript, Kind::Call}, check_other_use);
+const Check kDeviceStringCheck({Kind::String}, check_device_string, {Destination::File, Destination::TorchScript});
+const Check kOtherUseCheck({Kind::Subscript, Kind::Call}, check_other_use, {Destination::File});
 
 }  // namespace
 }  // namespace offramp

@@ -92,8 +92,8 @@ void check_variable_keyword(Context& context, Node keyword) {
   judge_use(context, keyword.first(), keyword.first().text(), {keyword.last(), keyword.missing(), certain});
 }
 
-const Check kVariableNameCheck({Kind::String}, check_variable_name);
-const Check kVariableKeywordCheck({Kind::Keyword}, check_variable_keyword);
+const Check kVariableNameCheck({Kind::String}, check_variable_name, {Destination::File});
+const Check kVariableKeywordCheck({Kind::Keyword}, check_variable_keyword, {Destination::File});
 
 }  // namespace
 }  // namespace offramp

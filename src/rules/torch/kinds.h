@@ -63,6 +63,8 @@ bool names_cuda(Node string);
 bool names_nccl(Node string);
 // f"{kind}:{index}", "{}:{}" or "%s:%d".
 bool joins_type_and_index(Node string);
+// Whether a resolved name is of a library that hands its devices to torch.
+bool runs_on_torch(std::string_view name);
 // Whether a call leaves torch's world, so that what it is given is no torch device.
 bool is_foreign_call(Context& context, Node call);
 // The attribute that an argparse or click option is stored in; empty for any other call.

@@ -78,6 +78,12 @@ void check_loader(Context& context, Node call) {
   fix.commit(kLoaderWorkersRule, "Gaudi does not support forked DataLoader workers");
 }
 
+// In a process, the runtime learns this of each file as it is imported.
+void count_obstacles(Context& context, Node) {
+  if (works_on_import(context) || context.noted("workers need the parent")) context.count("unsafe to spawn");
+}
+
+const Check kObstacleCheck({Kind::Module}, count_obstacles, {Destination::Process});
 const Survey kWorkerCodeSurvey({Kind::Function}, survey_worker_code);
 const Survey kUnguardedSurvey({Kind::Module}, [](Context& context, Node) {
   if (context.runs_on(Vendor::Gaudi) == nullptr || context.is_notebook() || !works_on_import(context)) return;

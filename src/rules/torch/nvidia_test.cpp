@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rules/torch/branches.h"
+#include "rules/torch/kinds.h"
 #include "rules/torch/verdict.h"
 #include "util/text.h"
 
@@ -21,7 +22,8 @@ const Rule kNvidiaTestRule({
 });
 
 bool is_nvidia_word(std::string_view text) {
-  const auto words = {"triton", "rocm", "nvidia", "apex", "bitsandbytes", "bnb", "xformers", "gesvd", "deepgemm"};
+  const auto words = {"triton",   "rocm",       "nvidia",        "apex",  "bitsandbytes", "bnb",
+                      "xformers", "flash_attn", "cpp_extension", "gesvd", "deepgemm"};
   const auto with_cuda = {"kernel", "kernels", "ext", "extension", "obj", "op", "ops", "execution"};
   const auto has = [&](std::string_view word) { return has_word(text, word); };
   return std::any_of(words.begin(), words.end(), has) ||
@@ -38,10 +40,11 @@ bool calls_cuda_kernel(Context& context, Node call) {
   return compiled && (has_word(api, "cuda") || has_word(api, "cudnn")) && !contains(api, "avail");
 }
 
-Node nvidia_evidence(Context& context, Node region) {
+// Text counts only in the test itself: a message that the code prints may mention anything.
+Node nvidia_evidence(Context& context, Node region, bool is_test) {
   return region.walk().find([&](Node node) {
     if (node.is(Kind::Call)) return calls_cuda_kernel(context, node);
-    return (node.is(Kind::Identifier) || (node.is(Kind::String) && !is_docstring(node.parent()))) &&
+    return (node.is(Kind::Identifier) || (node.is(Kind::String) && (is_test || !contains(node.text(), " ")))) &&
            is_nvidia_word(node.text());
   });
 }
@@ -49,15 +52,14 @@ Node nvidia_evidence(Context& context, Node region) {
 // Code that moves tensors or trains needs the accelerator for more than its kernel.
 bool places_work(Node region) {
   return static_cast<bool>(region.walk().find([](Node call) {
-    return one_of(callee_name(call),
-                  {"cuda", "set_device", "backward", "init_process_group", "autocast", "DistributedDataParallel"});
+    const bool picks_device = call.is(Kind::Assignment) && call.last().walk().find(names_cuda);
+    return picks_device || one_of(callee_name(call), {"cuda", "set_device", "device_count", "backward",
+                                                      "init_process_group", "autocast", "DistributedDataParallel"});
   }));
 }
 
 void keep_test(Context& context, Node test, Node evidence, std::initializer_list<Node> kept) {
-  for (const Node node : kept) {
-    if (node) context.exempt(node);
-  }
+  for (const Node node : kept) keep_cuda_code(context, kNvidiaTestRule, node, test);
   const std::string_view shown = evidence.is(Kind::Call) ? callee(evidence).text() : evidence.text();
   context.report(kNvidiaTestRule, Level::Review, test,
                  fmt::format("this test is kept, because `{}` shows that it is about NVIDIA's cards",
@@ -79,7 +81,7 @@ void check_nvidia_test(Context& context, Node test) {
                                                       : holder[Field::Consequence];
   if (places_work(guarded)) return;
   for (const Node region : {holder.is(Kind::Assert) ? holder : whole, guarded}) {
-    if (const Node evidence = nvidia_evidence(context, region))
+    if (const Node evidence = nvidia_evidence(context, region, region != guarded))
       return keep_test(context, test, evidence, {test, guarded});
   }
   // A tensor is asked where it lies in order to leave early, or to set a flag, and the kernel follows.
@@ -87,7 +89,8 @@ void check_nvidia_test(Context& context, Node test) {
   if (guarded || test.is(Kind::Call) || !function || places_work(function)) return;
   constexpr uint32_t kLongestFunction = 2000;
   if (function.past() - function.index() > kLongestFunction) return;
-  if (const Node evidence = nvidia_evidence(context, function[Field::Body])) keep_test(context, test, evidence, {test});
+  if (const Node evidence = nvidia_evidence(context, function[Field::Body], false))
+    keep_test(context, test, evidence, {test});
 }
 
 // In `a if test else b`, what the test guards comes first.

@@ -121,9 +121,9 @@ const Survey kSpawnSurvey({Kind::Call}, [](Context& context, Node call) {
   const std::string_view name = context.api(worker);
   context.note("spawned", name.empty() ? last_name(worker) : leaf_of(name));
 });
-const Check kEntryCheck({Kind::Module}, check_entry_script);
-const Check kWorkerCheck({Kind::Function}, check_worker);
-const Check kAcceleratorCheck({Kind::Attribute, Kind::Identifier}, check_accelerator);
+const Check kEntryCheck({Kind::Module}, check_entry_script, {Destination::File});
+const Check kWorkerCheck({Kind::Function}, check_worker, {Destination::File});
+const Check kAcceleratorCheck({Kind::Attribute, Kind::Identifier}, check_accelerator, {Destination::File});
 
 }  // namespace
 }  // namespace offramp

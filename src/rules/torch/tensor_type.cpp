@@ -37,7 +37,11 @@ void check_type_call(Context& context, Node call) {
   const std::string_view name = callee_name(call);
   if (name != "type" && name != "set_default_tensor_type") return;
   const Node type = argument(call, 0, name == "type" ? "dtype" : "t");
-  if (!type || !context.may_be(type, kTensorType)) return;
+  // In a process, a variable may hold a type from a file that is not seen.
+  const bool unseen = name == "type" && context.writes_for(Destination::Process) &&
+                      type.is(Kind::Identifier, Kind::Attribute) && last_name(type) != "dtype" &&
+                      context.api(type).empty();
+  if (!type || (!unseen && !context.may_be(type, kTensorType))) return;
   if (name != "type") return check_default_type(context, call);
   if (!receiver(call) || context.targets(Vendor::Ascend)) return;
   Fix fix(context, call);

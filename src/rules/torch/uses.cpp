@@ -166,7 +166,7 @@ std::vector<DeviceArgument> device_arguments(Context& context, Node call) {
   if (is_method) add("." + std::string(callee_name(call)));
   const bool has_keywords = call[Field::Arguments].last().is(Kind::Keyword, Kind::DictSplat);
   // A method of the project's own is judged by what its body does with the value.
-  const bool of_torch = library_kind(name) == "torch" || (is_method && callee_name(call).starts_with("new_"));
+  const bool of_torch = runs_on_torch(name) || (is_method && callee_name(call).starts_with("new_"));
   if (has_keywords && of_torch) add("*");
   return found;
 }
@@ -179,6 +179,8 @@ std::optional<Takes> taken_as(Context& context, Node value) {
   }
   return std::nullopt;
 }
+
+bool runs_on_torch(std::string_view name) { return library_kind(name).starts_with("torch"); }
 
 bool is_foreign_call(Context& context, Node call) { return library_kind(context.called(call)) == "foreign"; }
 

@@ -47,8 +47,9 @@ bool use_has(Context& context, Node use, std::string_view condition) {
     return call && !has_splat(call) && (use.is(Kind::Attribute) || !context.api(use).starts_with("torch.cuda"));
   }
   if (condition == "statement")
-    return is_statement(call) && use.is(Kind::Attribute) && !context.targets(Vendor::Portable);
-  if (condition == "resumes") return context.noted("resumes");
+    return is_statement(call) && use.is(Kind::Attribute) && !context.targets(Vendor::Portable) &&
+           context.writes_for(Destination::File);
+  if (condition == "resumes") return !context.writes_for(Destination::File) || context.noted("resumes");
   if (condition == "near_device") {
     Node around = use;
     while (around.enclosing(Kind::Function)) around = around.enclosing(Kind::Function);
