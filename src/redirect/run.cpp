@@ -60,7 +60,7 @@ std::map<std::string, std::string> redirection_settings(const CheckOptions& opti
   const auto built = std::filesystem::last_write_time("/proc/self/exe").time_since_epoch().count();
   return {{"flags", flags},
           {"build", std::to_string(built)},
-          {"cache", cache_folder()},
+
           {"target", std::string(target.name())},
           {"device", std::string(target.device())},
           {"backend", std::string(target.backend())},

@@ -134,7 +134,8 @@ class PythonRun {
                     [&](std::string_view module, std::string_view name, bool starred) {
                       // A file that is seen without its project may get torch from any module of it.
                       if (name == "torch" && options_.destination != Destination::File) return std::string(name);
-                      if (one_of(top_of(module), {"torch", "tensorflow"})) return starred ? library_export(module, name) : std::string();
+                      if (one_of(top_of(module), {"torch", "tensorflow"}))
+                        return starred ? library_export(module, name) : std::string();
                       if (!modules_.has_module(leaf_of(module)) || !modules_.owns(source.path, module))
                         return std::string();
                       if (pass != Pass::Alone) return exports_.find(module, name);

@@ -59,6 +59,7 @@ Session::Session(std::string_view hook, std::map<std::string, std::string> setti
   if (mkdtemp(name.data()) == nullptr) throw Error(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
   folder_ = name;
   settings["hook"] = hook;
+  settings["cache"] = cache_folder();
   settings["offramp"] = std::filesystem::read_symlink("/proc/self/exe");
   try {
     fill(settings);

@@ -131,7 +131,10 @@ def test_the_npu_opens_once_after_the_environment_is_set_and_before_any_tensor(p
 
 
 def test_a_file_follows_those_that_import_it_and_star_imports_resolve(port, tmp_path):
-    others = {"parts.py": EAGER + "tf.nn.dropout(x, 0.5)\n", "new.py": "from tensorflow.keras.layers import *\nDense(1)\n"}
+    others = {
+        "parts.py": EAGER + "tf.nn.dropout(x, 0.5)\n",
+        "new.py": "from tensorflow.keras.layers import *\nDense(1)\n",
+    }
     text, _ = port(SESSIONS + "import parts\n", others=others)
     assert "from npu_bridge import npu_init" in text
     assert "npu_ops.dropout" in (tmp_path / "out" / "parts.py").read_text()

@@ -28,7 +28,13 @@ class _Keeper:
     def __init__(self, session: Session) -> None:
         self._folder = os.path.join(session.folder, "offramp-originals")
         self._started = int(session.settings["started"])
-        self._exempt = ("/dev/", "/proc/", "/sys/", os.path.dirname(session.folder) + "/offramp-session-")
+        self._exempt = (
+            "/dev/",
+            "/proc/",
+            "/sys/",
+            os.path.dirname(session.folder) + "/offramp-session-",
+            (session.settings["cache"] or session.folder) + "/",
+        )
         self._busy: set[int] = set()
 
     @opaque

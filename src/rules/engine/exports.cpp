@@ -36,7 +36,8 @@ std::string ProjectExports::find(std::string_view module, std::string_view name,
 
 std::string library_export(std::string_view module, std::string_view name) {
   if (module.starts_with("tensorflow.")) {
-    const bool listed = table("tensorflow/api").find(fmt::format("{}.{}", module.substr(module.find('.') + 1), name)) != nullptr;
+    const bool listed =
+        table("tensorflow/api").find(fmt::format("{}.{}", module.substr(module.find('.') + 1), name)) != nullptr;
     return listed ? fmt::format("{}.{}", module, name) : "";
   }
   if (!is_under(module, "torch") || name.starts_with('_')) return {};

@@ -92,8 +92,9 @@ Stack choose_stack(Context& context, const Evidence& own) {
   // The rarer answer is asked for first, so that few files are checked twice.
   const std::string_view self = module_leaf(context.path());
   const bool sessions = compat || (may_be_started(context) && context.noted(kShowsSessions, self)) ||
- context.noted(kServesSessions, self);
-  return sessions && !context.noted(kShowsEager, self) && !context.noted(kServesEager, self) ? Stack::Graph : Stack::Eager;
+                        context.noted(kServesSessions, self);
+  return sessions && !context.noted(kShowsEager, self) && !context.noted(kServesEager, self) ? Stack::Graph
+                                                                                             : Stack::Eager;
 }
 
 void run_all(const TensorFlowRuns& runs, TensorFlowFile& file) {

@@ -27,8 +27,8 @@ const Rule kEveryRank({
 // The helper of TensorFlow's Model Garden is known by name, where it lies outside the project.
 bool is_garden_helper(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call);
-  return leaf_of(name) == "get_distribution_strategy" && contains(owner_of(name), "distribut") && !name.starts_with("tf.") &&
-         !file.context.is_own(name);
+  return leaf_of(name) == "get_distribution_strategy" && contains(owner_of(name), "distribut") &&
+         !name.starts_with("tf.") && !file.context.is_own(name);
 }
 
 bool makes_strategy(TensorFlowFile& file, Node call) {
