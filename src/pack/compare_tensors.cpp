@@ -197,7 +197,9 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
     };
     if (pair.identical) {
       add(Severity::None, "");
-    } else if (std::string mismatch = pair.mismatch(); !mismatch.empty()) {
+      continue;
+    }
+    if (std::string mismatch = pair.mismatch(); !mismatch.empty()) {
       add(Severity::Error, std::move(mismatch));
     } else if (close[i]) {
       add(place.step == 0 && have_hashes(*pair.bench, *pair.cmp) ? Severity::Warning : Severity::None,
@@ -242,6 +244,7 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
     verdicts[family] = all || (!other_contents && (moved || other_indices)) ? "reordered" : "other values";
   }
   for (const auto& [step, entries] : steps) {
+    const Place place{Section::Dataset, rank, step};
     for (const Pair& pair : pair_up(entries)) {
       const TensorFacts& tensor = pair.either();
       const std::string_view kind = batch_kind(tensor.key);
@@ -249,8 +252,7 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
       const auto add = [&](Severity severity, std::string label) {
         // A loader also gives names and paths, and may be read ahead.
         const bool incidental = moment == Moment::Loaded && (tensor.dtype == "bytes" || !pair.bench || !pair.cmp);
-        report({Section::Dataset, rank, step}, pair, incidental ? std::min(severity, Severity::Suspect) : severity,
-               std::move(label), moment);
+        report(place, pair, incidental ? std::min(severity, Severity::Suspect) : severity, std::move(label), moment);
       };
       const bool may_be_computed =
           !contains(tensor.key, "/call0/") && moment != Moment::Loaded && !is_exact_type(tensor);

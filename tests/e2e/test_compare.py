@@ -52,7 +52,7 @@ def test_msprobes_pack_against_ours(offramp, tmp_path):
 def test_the_result_folder(offramp, tmp_path):
     flags = "hyperparameters/hyperparameters_static.json"
     for name, lr in {"a": "0.1", "b": "0.01"}.items():
-        settings = {"lr": lr, "hf-token": f"planted-{name}", "note": f"=1+{lr}</script>\x1b[2J"}
+        settings = {"lr": lr, "hf-token": f"planted-{name}", "prompt": f"=1+{lr}</script>\x1b[2J"}
         write_pack(tmp_path / f"{name}.zip", as_msprobe(env={"MY_KEY": "planted"}, **{flags: settings}))
     result = offramp("-f", "pytorch", "config_check", "-c", "a.zip", "b.zip", "-o", "out", status=1)
     assert result.stdout.startswith("Likely cause: lr is 0.1 and 0.01") and "\x1b" not in result.stdout

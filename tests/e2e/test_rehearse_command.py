@@ -180,7 +180,7 @@ def test_missing_or_failing_compiler_is_refused(rehearse, tmp_path):
     ]:
         environment = {"XDG_CACHE_HOME": str(tmp_path / "cache"), **variables}
         assert_refused(rehearse("--to ascend", script="import torch", env=environment), words)
-    assert list((tmp_path / "cache/offramp").iterdir()) == []
+    assert [path.name.split("-")[0] for path in (tmp_path / "cache/offramp").iterdir()] == ["runtime"]
 
 
 @pytest.mark.parametrize("cache", ["corrupt", pytest.param("unwritable", marks=pytest.mark.extended)])
@@ -195,7 +195,7 @@ def test_first_uses_at_once_build_once_whatever_the_cache_holds(offramp, tmp_pat
         assert use(environment) == 1
         return
     use(environment)
-    (library,) = (tmp_path / "cache/offramp").iterdir()
+    (library,) = (tmp_path / "cache/offramp").glob("*.so")
     library.write_bytes(library.read_bytes()[:-1000])
     with ThreadPoolExecutor() as pool:
         assert sum(pool.map(use, [environment] * 3)) == 1

@@ -70,7 +70,7 @@ class _Script:
 
     def run(self, names: dict[str, Any]) -> None:
         """Puts everything as it is for a script."""
-        sys.path_importer_cache[self.path] = None  # type: ignore[assignment]
+        sys.path_importer_cache[self.path] = None
         sys.path.remove(self.path)
         if not getattr(sys.flags, "safe_path", False):
             sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))

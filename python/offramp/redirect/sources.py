@@ -53,9 +53,9 @@ def edited(path: str, source: bytes) -> tuple[bytes, CodeType | None]:
         text, code, unsafe, rows = entry = _edit(path, source)
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(cache), 0o700, exist_ok=True)
-            with open(f"{cache}.{os.getpid()}", "wb") as file:
-                marshal.dump((stamp, entry), file)
-            os.replace(file.name, cache)
+            with open(f"{cache}.{os.getpid()}", "wb") as fresh:
+                marshal.dump((stamp, entry), fresh)
+            os.replace(fresh.name, cache)
     for number, level, rule, line, column, message, remedy in rows:
         runtime.findings[int(number)] = finding = runtime.Finding(
             level, rule, path, int(line) - path.startswith("<cell"), int(column), message, remedy

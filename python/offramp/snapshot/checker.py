@@ -83,7 +83,11 @@ class ConfigChecker:
             recorder.chosen_models += model if isinstance(model, (list, tuple)) else [model]
             # A worker of multiprocessing ends without atexit.
             recorder.at_end += [self._update, lambda: _close(recorder.session)]
-            atexit.register(lambda: recorder.active and self._process == os.getpid() and self._update())
+            atexit.register(self._update_at_exit)
+
+    def _update_at_exit(self) -> None:
+        if self._recorder.active and self._process == os.getpid():
+            self._update()
 
     def _write(self) -> None:
         settings = self._recorder.session.settings

@@ -16,7 +16,7 @@ from offramp.hooks.patches import around
 from offramp.rehearsal.tensorflow import hccl, watch
 from offramp.rehearsal.tensorflow.hccl import WORLD
 
-v1 = tf.compat.v1
+v1: Any = tf.compat.v1
 # Whether the adapter's graph optimizer is there. TensorFlow 2 gets it from enable_v1(), and without it uses the CPU.
 loaded = False
 _ranks: dict[str, int] = {}
@@ -251,7 +251,10 @@ def _watch_sessions() -> None:
                 lambda part: tf.identity(part) if isinstance(part, tf.Tensor) else part, element
             )
 
-    atexit.register(lambda: [note_weights(opened) for opened in list(unfinished)])
+    @atexit.register
+    def _() -> None:
+        for opened in list(unfinished):
+            note_weights(opened)
 
 
 def _become_tensorflow_one() -> None:

@@ -70,7 +70,9 @@ def refuse_servers() -> None:
 
     @around(tf.compat.v1.Session.__base__, "__init__")
     def _(create: Any, self: Any, target: Any = "", *args: Any, **kwargs: Any) -> None:
-        return refuse(create) if "://" in str(target) else create(self, target, *args, **kwargs)
+        if "://" in str(target):
+            refuse(create)
+        create(self, target, *args, **kwargs)
 
 
 def note_operator(kind: str, outputs: Any, where: Any) -> None:

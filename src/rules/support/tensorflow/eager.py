@@ -106,7 +106,7 @@ class NpuLossScaleOptimizer(npu.train.optimizer.NpuLossScaleOptimizer):
     ) -> Any:
         aggregate = experimental_aggregate_gradients
         if npu.is_inf_nan_enabled():
-            keras_class = super(npu.train.optimizer.NpuLossScaleOptimizer, self)
+            keras_class: Any = super(npu.train.optimizer.NpuLossScaleOptimizer, self)
             return keras_class.apply_gradients(grads_and_vars, name=name, experimental_aggregate_gradients=aggregate)
         if aggregate and tf.distribute.has_strategy():
             gradients, variables = zip(*grads_and_vars)
@@ -134,7 +134,7 @@ def _combine_writes(variable: Any, reduction: str) -> None:
         setattr(variable, name, functools.partial(write, getattr(variable, name)))
 
 
-class _Scope(contextlib.ExitStack):  # type: ignore[type-arg]
+class _Scope(contextlib.ExitStack):
     """A strategy's scope, in which every new variable gets the value that it has on rank 0."""
 
     seen: dict[int, Any] = {}

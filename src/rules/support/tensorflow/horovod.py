@@ -127,7 +127,7 @@ class LearningRateScheduleCallback(tf.keras.callbacks.Callback):
         steps_per_epoch: Any = None,
     ) -> None:
         super().__init__()
-        self._rate_at = lambda epoch: initial_lr * (multiplier(epoch) if callable(multiplier) else multiplier)
+        self._rate_at: Any = lambda epoch: initial_lr * (multiplier(epoch) if callable(multiplier) else multiplier)
         self._start, self._end = start_epoch, float("inf") if end_epoch is None else end_epoch
         self._staircase = staircase or not callable(multiplier)
         self._corrects, self._steps = momentum_correction, steps_per_epoch
