@@ -244,7 +244,7 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
     verdicts[family] = all || (!other_contents && (moved || other_indices)) ? "reordered" : "other values";
   }
   for (const auto& [step, entries] : steps) {
-    const Place place{Section::Dataset, rank, step};
+    const PackPlace place{Section::Dataset, rank, step};
     for (const Pair& pair : pair_up(entries)) {
       const TensorFacts& tensor = pair.either();
       const std::string_view kind = batch_kind(tensor.key);
