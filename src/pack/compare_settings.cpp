@@ -75,7 +75,10 @@ bool same_value(std::string_view bench, std::string_view cmp) {
 // For a model, `org/name` is its name on a hub.
 bool looks_like_path(std::string_view key, const std::optional<std::string>& value) {
   if (!value) return false;
-  if (contains(key, "model")) return value->starts_with('/') || value->starts_with('.') || value->starts_with('~');
+  const bool rooted = value->starts_with('/') || value->starts_with('.') || value->starts_with('~');
+  if (contains(key, "model")) return rooted;
+  // Prompts, markup and patterns may hold a slash too.
+  if (!rooted && value->find_first_of(" <>|\\") != std::string::npos) return false;
   const std::string extension = std::filesystem::path(*value).extension();
   return (contains(*value, "/") && !number_in(split(*value, '/').front())) ||
          one_of(extension, {".zip", ".pt", ".pth", ".ckpt", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".log",
