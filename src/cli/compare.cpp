@@ -21,13 +21,14 @@ int run_compare(const CompareFlags& flags) {
 }
 
 void add_comparison_format(CLI::App& app, CompareFlags& flags) {
-  app.add_option("--format", flags.format, "text (default) or json")->check(CLI::IsMember({"text", "json"}));
+  app.add_option("--format", flags.format, "How to print the result")->check(CLI::IsMember({"text", "json"}));
 }
 
 const Command kCompareCommand("compare", "Name what differs between two snapshots", [](CLI::App& app) {
   const auto flags = std::make_shared<CompareFlags>();
   app.add_option("PACKS", flags->packs, "The reference pack, then the one to check")->expected(2)->required();
-  app.add_option("-o,-r,--output", flags->output, "Write result.xlsx, report.json and report.html to this folder");
+  app.add_option("-o,-r,--output", flags->output, "Write result.xlsx, report.json and report.html to this folder")
+      ->type_name("PATH");
   add_comparison_format(app, *flags);
   app.footer("Example: offramp compare gpu.zip npu.zip -o result");
   return Action([flags] { return run_compare(*flags); });

@@ -50,6 +50,7 @@ const Command kDoctorCommand(
       app.add_option("--framework", flags->framework, "Check this framework alone (default: what is installed)")
           ->check(CLI::IsMember({"pytorch", "tensorflow"}));
       app.add_option("--format", flags->format, "How to print the checks")->check(CLI::IsMember({"text", "json"}));
+      app.footer("Example: offramp doctor --to ascend");
       return Action([flags] { return run_doctor(*flags); });
     });
 

@@ -25,7 +25,8 @@ int run_explain(const ExplainFlags& flags) {
 
 const Command kExplainCommand("explain", "Tell what a rule means, or what becomes of an API", [](CLI::App& app) {
   const auto flags = std::make_shared<ExplainFlags>();
-  CLI::Option* topic = app.add_option("topic", flags->topic, "A rule, an API or a library; none lists the rules");
+  CLI::Option* topic =
+      app.add_option("topic", flags->topic, "A rule, an API or a library; none lists the rules")->type_name("RULE");
   add_path_option(app, "--pages", flags->pages, "Write rules.md and support.md to this folder")->excludes(topic);
   app.footer("Example: offramp explain torch.linalg.inv");
   return Action([flags] { return run_explain(*flags); });

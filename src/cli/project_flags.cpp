@@ -32,6 +32,7 @@ void ProjectFlags::add_to(CLI::App& app) {
   add_target_flags(app, job.target);
   app.add_option("--version", job.target.torch)->group("");  // Huawei's long form of -v
   app.add_option("--exclude", job.exclude, "Leave alone what this .gitignore pattern matches; may be repeated")
+      ->type_name("PATTERN")
       ->allow_extra_args(false);
   app.add_option("--follow", job.follow, "Report calls that reach CUDA code in this installed package; may be repeated")
       ->type_name("PACKAGE")

@@ -113,6 +113,8 @@ const Command kRankTableCommand("ranktable", "Write or check an HCCL rank table"
   add_new_table_flags(*create, *flags);
   add_path_option(*check, "FILE", flags->checked, "The table")->required();
   flags->report.add_report_flags(*check);
+  check->footer("Example: offramp ranktable check rank_table.json");
+  app.footer("Example: offramp ranktable new -n 8 -o rank_table.json");
   return Action([flags, create] { return create->parsed() ? run_new_table(*flags) : run_check_table(*flags); });
 });
 

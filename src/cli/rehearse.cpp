@@ -39,7 +39,8 @@ const Command kRehearseCommand("rehearse", "Run a training command on a simulate
   app.add_option("--batches", rehearsal.batches, "End each pass over a DataLoader after N batches")->check(positive);
   app.add_option("--steps", rehearsal.steps, "Stop after N optimizer steps, or N backward() calls if there is none")
       ->check(positive);
-  app.add_option("-r,--report", flags->report_folder, "Write report.json and the other reports to this folder");
+  app.add_option("-r,--report", flags->report_folder, "Write report.json and the other reports to this folder")
+      ->type_name("PATH");
   app.add_option("COMMAND", rehearsal.command, "The command and its arguments, after --")->required();
   app.positionals_at_end();
   app.footer("Example: offramp rehearse --to ascend --batches 2 -- python train.py");

@@ -53,7 +53,8 @@ int run_redirected(const RunFlags& flags) {
 const Command kRunCommand("run", "Run unedited CUDA code on the target", [](CLI::App& app) {
   const auto flags = std::make_shared<RunFlags>();
   add_target_flags(app, flags->target);
-  app.add_option("-r,--report", flags->report_folder, "List every redirect, with counts, in this folder");
+  app.add_option("-r,--report", flags->report_folder, "List every redirect, with counts, in this folder")
+      ->type_name("PATH");
   app.add_option("COMMAND", flags->words, "The command and its arguments, after --")->required();
   app.positionals_at_end();
   app.footer("Example: offramp run --to ascend -- python train.py");

@@ -25,7 +25,7 @@ void split_off_command(Snapshot& snapshot) {
 
 const Command kSnapshotCommand("snapshot", "Record the set-up and the first steps of a run", [](CLI::App& app) {
   const auto snapshot = std::make_shared<Snapshot>();
-  app.add_option("-o,--output", snapshot->output, "The pack to write, a zip file")->required();
+  app.add_option("-o,--output", snapshot->output, "The pack to write, a zip file")->type_name("PATH")->required();
   app.add_option("--steps", snapshot->steps, "How many optimizer steps to record (default: 2)")
       ->check(CLI::Range(1, 1000));
   app.add_flag("--stop", snapshot->stop, "End the run once they are recorded");

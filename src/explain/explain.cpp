@@ -9,6 +9,7 @@
 #include "report/rule.h"
 #include "source/names.h"
 #include "util/error.h"
+#include "util/spelling.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -66,14 +67,17 @@ std::string explain_rule(const Rule& rule) {
 }
 
 [[noreturn]] void fail_on_topic(std::string_view topic) {
-  std::vector<std::string> near;
+  std::vector<std::string> near, topics;
   const std::string wanted = lower(leaf_of(topic));
   for (const Rule* rule : all_rules()) {
+    topics.emplace_back(rule->id);
     if (!wanted.empty() && contains(rule->id, wanted)) near.emplace_back(rule->id);
   }
   for (const std::string& api : listed_apis()) {
+    topics.push_back(api);
     if (lower(leaf_of(api)) == wanted) near.push_back(api);
   }
+  if (const std::string meant = likely_meant(topic, topics); near.empty() && !meant.empty()) near.push_back(meant);
   near.resize(std::min<size_t>(near.size(), 4));
   throw Error(fmt::format("{} is no rule or API that offramp has heard of; {}", topic,
                           near.empty() ? "`offramp explain` lists the rules" : "try " + join(near, ", ")));

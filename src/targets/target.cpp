@@ -5,20 +5,23 @@
 #include <algorithm>
 
 #include "util/error.h"
+#include "util/spelling.h"
 #include "util/text.h"
 
 namespace offramp {
 namespace {
 
-std::string keys_of(const Table& rows) {
-  std::vector<std::string_view> keys;
-  for (const Row& row : rows.rows()) keys.push_back(row.key());
-  return join(keys, ", ");
+std::vector<std::string> keys_of(const Table& rows) {
+  std::vector<std::string> keys;
+  for (const Row& row : rows.rows()) keys.emplace_back(row.key());
+  return keys;
 }
 
 const Row& choose_row(std::string_view flag, std::string_view name, const std::string& value) {
   const Row* row = table(name).find(lower(value));
-  if (row == nullptr) throw Error(fmt::format("{} {} is unknown; choose from {}", flag, value, keys_of(table(name))));
+  if (row == nullptr) {
+    throw Error(fmt::format("{} {} is unknown; {}", flag, value, suggest_among(value, keys_of(table(name)))));
+  }
   return *row;
 }
 
@@ -27,8 +30,8 @@ TorchVersion choose_torch(const Target& target, const std::string& value) {
   if (value.empty()) return TorchVersion::parse(releases.rows().back().key());
   const TorchVersion version = TorchVersion::parse(value);
   if (releases.find(version.text()) == nullptr) {
-    throw Error(
-        fmt::format("--torch {} is not known for {}; choose from {}", value, target.title(), keys_of(releases)));
+    throw Error(fmt::format("--torch {} is not known for {}; choose from {}", value, target.title(),
+                            join(keys_of(releases), ", ")));
   }
   return version;
 }
@@ -36,7 +39,7 @@ TorchVersion choose_torch(const Target& target, const std::string& value) {
 Mode choose_mode(Vendor vendor, const std::string& value) {
   if (value.empty() || value == "eager") return Mode::Eager;
   if (value != "compile" && value != "lazy") {
-    throw Error(fmt::format("--mode {} is unknown; choose from eager, compile, lazy", value));
+    throw Error(fmt::format("--mode {} is unknown; {}", value, suggest_among(value, {"eager", "compile", "lazy"})));
   }
   if (vendor != Vendor::Gaudi) throw Error(fmt::format("--mode {} needs --to gaudi", value));
   return value == "lazy" ? Mode::Lazy : Mode::Compile;
@@ -69,7 +72,8 @@ TorchVersion TorchVersion::parse(std::string_view text) {
 std::string TorchVersion::text() const { return fmt::format("{}.{}", major, minor); }
 
 Target Target::choose(const TargetChoice& choice) {
-  if (choice.to.empty()) throw Error(fmt::format("--to is required; choose from {}", keys_of(table("targets"))));
+  if (choice.to.empty())
+    throw Error(fmt::format("--to is required; choose from {}", join(keys_of(table("targets")), ", ")));
   Target target;
   target.facts = &choose_row("--to", "targets", choice.to);
   target.vendor = target.name() == "ascend"  ? Vendor::Ascend

@@ -11,7 +11,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -19,6 +18,7 @@ from typing import Any
 from offramp import redirect
 from offramp.hooks.session import Session
 from offramp.hooks.sites import stack, user_path
+from offramp.program import find_program
 
 
 def activate(flags: list[str], caller: FrameType) -> None:
@@ -36,7 +36,7 @@ def activate(flags: list[str], caller: FrameType) -> None:
 
 
 def _open_session(flags: list[str]) -> Session:
-    command = shutil.which("offramp", path=sysconfig.get_path("scripts")) or "offramp"
+    command = find_program()
     opened = subprocess.run([command, "redirect", *flags, "--", "open"], capture_output=True)
     if opened.returncode:
         raise ValueError(os.fsdecode(opened.stderr).strip())

@@ -7,12 +7,12 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from typing import Any
 
 from offramp import snapshot
 from offramp.hooks.session import Session
+from offramp.program import find_program
 from offramp.snapshot.recorder import Recorder
 
 _FRAMEWORKS = ("pytorch", "mindspore", "keras", "tensorflow")
@@ -21,9 +21,7 @@ _recorder: Recorder | None = None
 
 
 def _offramp(*arguments: Any, statuses: tuple[int, ...] = (0,)) -> subprocess.CompletedProcess[str]:
-    installed = os.path.join(os.path.dirname(os.path.dirname(snapshot.__path__[0])), "..", "..", "..", "bin")
-    folders = (sysconfig.get_path("scripts"), installed, os.environ.get("PATH", ""))
-    program = shutil.which("offramp", path=os.pathsep.join(folders)) or "offramp"
+    program = find_program()
     done = subprocess.run([program, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode not in statuses:
         raise RuntimeError(done.stderr.strip())
