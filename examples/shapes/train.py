@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 
-def bars(count):
+def bars(count: int) -> TensorDataset:
     images = 0.3 * torch.randn(count, 1, 16, 16)
     labels = torch.randint(2, (count,))
     for image, label, position in zip(images, labels, torch.randint(16, (count,))):
@@ -15,9 +15,10 @@ def bars(count):
     return TensorDataset(images, labels)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--lr", type=float, default=0.01)
     parser.add_argument("--checkpoint", default="shapes.pt")
     args = parser.parse_args()
 
@@ -26,7 +27,7 @@ def main():
     model = nn.Sequential(
         nn.Conv2d(1, 8, 5, padding=2), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(8, 2)
     ).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    optimizer = torch.optim.Adam(model.parameters(), lr=args.lr)
     loader = DataLoader(bars(512), batch_size=32, shuffle=True)
     test_images, test_labels = bars(256).tensors
 
