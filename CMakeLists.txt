@@ -1,13 +1,20 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 4.4)
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(offramp VERSION ${version} LANGUAGES C CXX)
 
 option(OFFRAMP_DEVELOPER "Treat warnings as errors and build the unit tests" OFF)
 option(OFFRAMP_SANITIZE "Build with ASan and UBSan" OFF)
+option(OFFRAMP_FUZZ "With Clang and OFFRAMP_SANITIZE, build offramp_fuzz" OFF)
 option(OFFRAMP_UNITY "Compile the files of a folder in batches, which makes a fresh build several times faster" ON)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "offramp needs GCC 16 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}. Name another in CXX.")
+endif()
+
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -27,19 +34,16 @@ set_target_properties(keep_python_path PROPERTIES PREFIX "")
 include(cmake/Fingerprint.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
-# GCC 12 sees overlapping copies inside std::string where there are none (its bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
-if(OFFRAMP_DEVELOPER)
-  add_compile_options(-Werror)
-endif()
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${OFFRAMP_DEVELOPER})
 if(OFFRAMP_SANITIZE)
   add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
 # src/device is compiled on the user's machine, against their torch.
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/(cli|pack/fingerprint|device)/")
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "^src/(cli|pack/fingerprint|device)/")
+list(TRANSFORM library_sources PREPEND ${PROJECT_SOURCE_DIR}/)
 offramp_embed(embedded_source "keep_python_path.so;fingerprint.so" data/* python/* src/device/* src/*.py src/*.html)
 
 # An object library, because rules register themselves and nothing else refers to them.
@@ -52,7 +56,7 @@ offramp_unity(offramp_core ${library_sources})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(offramp ${cli_sources})
-target_link_libraries(offramp PRIVATE offramp_core CLI11::CLI11)
+target_link_libraries(offramp PRIVATE offramp_core)
 offramp_unity(offramp ${cli_sources})
 
 if(SKBUILD)
@@ -67,4 +71,10 @@ if(OFFRAMP_DEVELOPER)
   target_link_libraries(offramp_tests PRIVATE offramp_core GTest::gtest_main)
   target_compile_options(offramp_tests PRIVATE -O0)
   offramp_unity(offramp_tests ${test_sources})
+endif()
+
+if(OFFRAMP_FUZZ)
+  target_compile_options(offramp_core PRIVATE -fsanitize=fuzzer-no-link)
+  add_executable(offramp_fuzz tests/fuzz/fuzz.cpp)
+  target_link_libraries(offramp_fuzz PRIVATE offramp_core -fsanitize=fuzzer)
 endif()

@@ -1,54 +1,34 @@
 # Every third-party library. Nothing is vendored.
 include(FetchContent)
 
-function(offramp_missing name)
-  file(STRINGS ${PROJECT_SOURCE_DIR}/packages.txt packages REGEX "^apt +library ")
-  list(TRANSFORM packages REPLACE ".* " "")
-  list(JOIN packages " " packages)
-  message(FATAL_ERROR "${name} is missing. Install the libraries with:\n  apt-get install ${packages}")
-endfunction()
-
-function(offramp_require package)
-  find_package(${package} QUIET GLOBAL)
-  if(NOT ${package}_FOUND)
-    offramp_missing(${package})
+# Puts a library's licence in the wheel.
+function(offramp_licence library file)
+  if(SKBUILD)
+    file(REAL_PATH ${file} file)
+    install(FILES ${file} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/libraries RENAME ${library}.txt)
   endif()
 endfunction()
 
-# For a library that has no CMake package: its header, then the names of its binary, if any, best first.
-function(offramp_link name header)
-  find_path(${name}_headers ${header})
-  if(ARGN)
-    find_library(${name}_binary NAMES ${ARGN})
-  endif()
-  if(NOT ${name}_headers OR (ARGN AND NOT ${name}_binary))
-    offramp_missing(${name})
-  endif()
-  target_include_directories(offramp_dependencies SYSTEM INTERFACE ${${name}_headers})
-  target_link_libraries(offramp_dependencies INTERFACE ${${name}_binary})
-endfunction()
+cmake_host_system_information(RESULT release QUERY DISTRIB_VERSION_CODENAME)
+set(default_sources OFF)
+if(release STREQUAL bookworm AND NOT OFFRAMP_DEVELOPER)
+  set(default_sources ${PROJECT_BINARY_DIR}/sources)
+endif()
+set(OFFRAMP_SOURCES ${default_sources} CACHE STRING
+    "A folder for the libraries' sources, which are then compiled in; OFF links this machine's libraries")
 
 add_library(offramp_dependencies INTERFACE)
-offramp_require(CLI11)
-offramp_require(fmt)
-offramp_require(nlohmann_json)
-offramp_link(tomlplusplus toml++/toml.h)
-offramp_link(libyaml yaml.h libyaml.a yaml)
-offramp_link(libxlsxwriter xlsxwriter.h libxlsxwriter.a xlsxwriter)
-offramp_link(minizip minizip/unzip.h libminizip.a minizip)
-offramp_link(zlib zlib.h libz.a z)
-offramp_link(libdeflate libdeflate.h libdeflate.a deflate)
-offramp_link(rapidjson rapidjson/document.h)  # for packs: it is fast, and reads Python's NaN
-offramp_link(xxhash xxhash.h)
-if(OFFRAMP_DEVELOPER)
-  offramp_require(GTest)
+if(OFFRAMP_SOURCES)
+  include(cmake/SourceLibraries.cmake)
+else()
+  include(cmake/SystemLibraries.cmake)
 endif()
 find_package(Threads REQUIRED)
 
 # Debian's tree-sitter is too old for current grammars, so these come from their makers' source packages on PyPI.
 macro(offramp_fetch name path sha256)
   FetchContent_Declare(${name} URL https://files.pythonhosted.org/packages/${path} URL_HASH SHA256=${sha256}
-                       SOURCE_SUBDIR not-built DOWNLOAD_EXTRACT_TIMESTAMP TRUE)
+                       SOURCE_SUBDIR not-built)
   FetchContent_MakeAvailable(${name})
 endmacro()
 
@@ -76,10 +56,12 @@ target_include_directories(tree_sitter PRIVATE ${ts_lib}/src ${ts_python_SOURCE_
 target_compile_options(tree_sitter PRIVATE -w -O3 -fno-strict-aliasing -fno-semantic-interposition -fvisibility=hidden)
 target_compile_definitions(tree_sitter PRIVATE NDEBUG TREE_SITTER_HIDE_SYMBOLS)
 
-target_link_libraries(offramp_dependencies INTERFACE tree_sitter nlohmann_json::nlohmann_json Threads::Threads)
-if(OFFRAMP_DEVELOPER)
-  target_link_libraries(offramp_dependencies INTERFACE fmt::fmt)  # compiles faster than the headers alone
-else()
-  target_link_libraries(offramp_dependencies INTERFACE fmt::fmt-header-only)
+offramp_licence(tree-sitter ${ts_runtime_SOURCE_DIR}/LICENSE)
+offramp_licence(tree-sitter-icu ${ts_lib}/src/unicode/LICENSE)
+offramp_licence(tree-sitter-python ${ts_python_SOURCE_DIR}/LICENSE)
+offramp_licence(tree-sitter-bash ${ts_bash_SOURCE_DIR}/LICENSE)
+
+target_link_libraries(offramp_dependencies INTERFACE tree_sitter Threads::Threads)
+if(NOT OFFRAMP_DEVELOPER)
   target_link_options(offramp_dependencies INTERFACE -static-libstdc++ -static-libgcc)
 endif()

@@ -1,6 +1,6 @@
 // Each shell's script asks `offramp complete` at every Tab, so completion always fits the installed flags.
-#include <fmt/core.h>
 
+#include <format>
 #include <map>
 #include <memory>
 
@@ -112,7 +112,7 @@ const Command kCompleteCommand("complete", "", [](CLI::App& app) {
   return Action([words, &app] {
     for (const auto& [word, meaning] : offer_words(*app.get_parent(), *words)) {
       if (!word.starts_with(words->back())) continue;
-      write_stream(stdout, meaning.empty() ? word + "\n" : fmt::format("{}\t{}\n", word, meaning));
+      write_stream(stdout, meaning.empty() ? word + "\n" : std::format("{}\t{}\n", word, meaning));
     }
     return 0;
   });

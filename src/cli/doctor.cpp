@@ -1,9 +1,13 @@
 #include "doctor/doctor.h"
 
+#include <unistd.h>
+
 #include <memory>
 
 #include "cli/command.h"
+#include "doctor/facts.h"
 #include "project/settings.h"
+#include "util/error.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -12,7 +16,7 @@ namespace {
 
 struct DoctorFlags {
   TargetChoice target;
-  std::string python, framework, format = "text";
+  std::string python, framework, facts, format = "text";
 };
 
 // The target that the flags or settings name or imply, or else each.
@@ -32,7 +36,19 @@ std::vector<TargetChoice> doctor_targets(const DoctorFlags& flags) {
   return choices;
 }
 
+int run_fact_check(const DoctorFlags& flags) {
+  const std::vector<TargetChoice> targets = doctor_targets(flags);
+  if (targets.size() != 1) throw Error("--facts needs --to ascend or --to gaudi");
+  const std::filesystem::path folder = std::filesystem::absolute(flags.facts).parent_path();
+  if (access(folder.c_str(), W_OK) != 0) fail_on_file("write", flags.facts, errno);
+  const FactCheck check = check_facts(targets.front(), flags.python);
+  write_file(flags.facts, format_facts_json(check));
+  write_stream(stdout, flags.format == "json" ? format_facts_json(check) : format_facts_text(check));
+  return std::ranges::any_of(check.facts, &Fact::contradicted) ? 1 : 0;
+}
+
 int run_doctor(const DoctorFlags& flags) {
+  if (!flags.facts.empty()) return run_fact_check(flags);
   std::vector<Diagnosis> diagnoses;
   bool ready = false;
   for (const TargetChoice& choice : doctor_targets(flags)) {
@@ -49,6 +65,10 @@ const Command kDoctorCommand(
       app.add_option("--python", flags->python, "The interpreter that will train (default: the one on PATH)");
       app.add_option("--framework", flags->framework, "Check this framework alone (default: what is installed)")
           ->check(CLI::IsMember({"pytorch", "tensorflow"}));
+      app.add_option("--facts", flags->facts,
+                     "Check offramp's facts on this machine's device, and write the result here")
+          ->type_name("FILE")
+          ->excludes("--framework");
       app.add_option("--format", flags->format, "How to print the checks")->check(CLI::IsMember({"text", "json"}));
       app.footer("Example: offramp doctor --to ascend");
       return Action([flags] { return run_doctor(*flags); });

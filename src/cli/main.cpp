@@ -1,6 +1,7 @@
-#include <fmt/core.h>
 
+#include <csignal>
 #include <map>
+#include <print>
 
 #include "cli/command.h"
 #include "cli/usage.h"
@@ -67,7 +68,7 @@ int dispatch(int argc, char** argv) {
   }
   std::vector<std::string> words(argv + 1, argv + argc);
   if (words.empty()) {
-    fmt::print(stderr, "{}", app.help());
+    std::print(stderr, "{}", app.help());
     return kUnusable;
   }
   if (words.front() == "help") {
@@ -101,10 +102,13 @@ void add_target_flags(CLI::App& app, TargetChoice& choice) {
 }  // namespace offramp
 
 int main(int argc, char** argv) {
+  // A limit on file size then fails a write, as a full disk does, instead of ending the process halfway. Unlike
+  // SIG_IGN, a handler does not pass to the commands that offramp starts.
+  if (std::signal(SIGXFSZ, [](int) {}) == SIG_IGN) std::signal(SIGXFSZ, SIG_IGN);
   try {
     return offramp::dispatch(argc, argv);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "offramp: {}\n", offramp::printable(error.what()));
+    std::print(stderr, "offramp: {}\n", offramp::printable(error.what()));
     return offramp::kUnusable;
   }
 }

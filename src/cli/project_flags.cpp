@@ -1,7 +1,5 @@
 #include "cli/project_flags.h"
 
-#include <csignal>
-
 #include "report/formats.h"
 #include "report/output.h"
 #include "util/error.h"
@@ -73,8 +71,6 @@ void ProjectFlags::finish(const CLI::App& app) {
     throw Error("the report folder " + report_folder.string() + " is a file");
   }
   job.huawei_spelling = app.count("--input") > 0;
-  // A limit on file size then fails a write, as a full disk does, instead of ending the process halfway.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 void ProjectFlags::deliver(const Report& report, FILE* stream) const {

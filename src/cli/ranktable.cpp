@@ -1,5 +1,5 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <memory>
 
 #include "cli/command.h"
@@ -66,7 +66,7 @@ int run_check_table(const TableFlags& flags) {
   const std::string chip = checked.chip(table_chip(flags));
   Report report = {.command = "ranktable", .findings = check_rank_table(checked, chip)};
   const int64_t faults = report.count(Level::Manual);
-  report.verdict = fmt::format("{} has {} for {}.", checked.path, faults == 0 ? "no faults" : counted(faults, "fault"),
+  report.verdict = std::format("{} has {} for {}.", checked.path, faults == 0 ? "no faults" : counted(faults, "fault"),
                                ServerLimits(chip).title);
   report.summary = {{"chip", chip}, {"layout", std::string(checked.layout())}};
   flags.report.deliver(report, stdout);

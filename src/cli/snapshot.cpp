@@ -16,7 +16,7 @@ void split_off_command(Snapshot& snapshot) {
   std::string line = read_file("/proc/self/cmdline");
   line.pop_back();
   const std::vector<std::string_view> words = split(line, '\0');
-  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const auto dashes = std::ranges::find(words, "--");
   if (dashes == words.end()) return;
   snapshot.command.assign(dashes + 1, words.end());
   if (snapshot.command.empty()) throw Error("no command follows --");

@@ -1,8 +1,7 @@
 #include "cli/usage.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "util/spelling.h"
 #include "util/text.h"
@@ -46,13 +45,13 @@ std::vector<std::string> flags_of(const CLI::App& app) {
 }
 
 std::string describe_unknown_flag(const CLI::App& app, const std::string& flag) {
-  const std::string unknown = fmt::format("`{}` has no flag {}", typed_command(app), flag);
+  const std::string unknown = std::format("`{}` has no flag {}", typed_command(app), flag);
   for (const CLI::App* command : listed_commands(app)) {
     if (command->get_option_no_throw(flag) != nullptr) return unknown + "; put it after the command's name";
   }
   const std::string meant = likely_meant(flag, flags_of(app));
-  if (!meant.empty()) return fmt::format("{}; did you mean {}?", unknown, meant);
-  return fmt::format("{}; see `{} --help`", unknown, typed_command(app));
+  if (!meant.empty()) return std::format("{}; did you mean {}?", unknown, meant);
+  return std::format("{}; see `{} --help`", unknown, typed_command(app));
 }
 
 // Empty if every word found a place.
@@ -63,12 +62,12 @@ std::string describe_stray_word(const CLI::App& app) {
   for (const CLI::App* command : listed_commands(app)) commands.push_back(command->get_name());
   if (words.empty()) {
     if (commands.empty() || !app.get_subcommands().empty()) return "";
-    return fmt::format("`{}` needs a command; choose from {}", typed_command(app), join(commands, ", "));
+    return std::format("`{}` needs a command; choose from {}", typed_command(app), join(commands, ", "));
   }
   const std::string& word = words.front();
   if (word.starts_with('-')) return describe_unknown_flag(app, word.substr(0, word.find('=')));
-  if (!commands.empty()) return fmt::format("there is no command `{}`; {}", word, suggest_among(word, commands));
-  return fmt::format("`{}` is one argument too many; see `{} --help`", word, typed_command(app));
+  if (!commands.empty()) return std::format("there is no command `{}`; {}", word, suggest_among(word, commands));
+  return std::format("`{}` is one argument too many; see `{} --help`", word, typed_command(app));
 }
 
 // Empty unless `complaint` is about an option with a list of choices.
@@ -77,8 +76,8 @@ std::string describe_wrong_choice(const CLI::App& app, std::string_view complain
     const std::vector<std::string> choices = option_choices(*option);
     if (choices.empty() || !complaint.starts_with(option->get_name() + ": ")) continue;
     for (const std::string& value : option->results()) {
-      if (std::find(choices.begin(), choices.end(), value) != choices.end()) continue;
-      return fmt::format("{} {} is unknown; {}", option->get_name(), value, suggest_among(value, choices));
+      if (std::ranges::contains(choices, value)) continue;
+      return std::format("{} {} is unknown; {}", option->get_name(), value, suggest_among(value, choices));
     }
   }
   return "";
@@ -125,7 +124,7 @@ std::string describe_mistake(const CLI::App& app, const CLI::ParseError& error) 
     mistake = describe_stray_word(*command);
   }
   if (mistake.empty()) mistake = describe_wrong_choice(*command, error.what());
-  return mistake.empty() ? fmt::format("{}; see `{} --help`", error.what(), typed_command(*command)) : mistake;
+  return mistake.empty() ? std::format("{}; see `{} --help`", error.what(), typed_command(*command)) : mistake;
 }
 
 }  // namespace offramp

@@ -1,13 +1,13 @@
 #include "cluster/addresses.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
+#include <format>
 #include <memory>
 
 #include "util/error.h"
@@ -28,7 +28,7 @@ AddressList look_up(const std::string& host, const char* port) {
   const addrinfo hints = {.ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   if (const int code = getaddrinfo(host.c_str(), port, &hints, &found); code != 0) {
-    throw Error(fmt::format("cannot find the address of {}: {}", host, gai_strerror(code)));
+    throw Error(std::format("cannot find the address of {}: {}", host, gai_strerror(code)));
   }
   return {found, freeaddrinfo};
 }
@@ -42,24 +42,23 @@ sockaddr_storage socket_place(const addrinfo& to, int type, int (*attach)(int, c
                       getsockname(probe, reinterpret_cast<sockaddr*>(&place), &size) == 0;
   const int code = errno;
   close(probe);
-  if (!placed) throw Error(fmt::format("cannot use the address {}: {}", address_text(to.ai_addr), std::strerror(code)));
+  if (!placed) throw Error(std::format("cannot use the address {}: {}", address_text(to.ai_addr), std::strerror(code)));
   return place;
 }
 
 }  // namespace
 
 std::string standard_address(std::string_view text) {
-  const int family = contains(text, ":") ? AF_INET6 : AF_INET;
+  const int family = text.contains(":") ? AF_INET6 : AF_INET;
   in6_addr bytes{};
   char standard[INET6_ADDRSTRLEN];
-  if (text.find('\0') != std::string_view::npos || inet_pton(family, std::string(text).c_str(), &bytes) != 1) return "";
+  if (text.contains('\0') || inet_pton(family, std::string(text).c_str(), &bytes) != 1) return "";
   return inet_ntop(family, &bytes, standard, sizeof standard);
 }
 
 bool is_host_name(std::string_view text) {
   const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
-  return !standard_address(text).empty() ||
-         (!text.empty() && text.front() != '-' && std::all_of(text.begin(), text.end(), fits));
+  return !standard_address(text).empty() || (!text.empty() && text.front() != '-' && std::ranges::all_of(text, fits));
 }
 
 std::string own_host_name() {

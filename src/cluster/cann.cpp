@@ -1,9 +1,9 @@
 #include "cluster/cann.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <format>
 
 #include "targets/installation.h"
 #include "util/error.h"
@@ -33,8 +33,8 @@ void source_script(const std::filesystem::path& script) {
   // The script's own status is often that of a last test, so only an exit or a syntax error counts as failure.
   constexpr std::string_view kSource = R"(bash -n "$0" && { source "$0" >&2 </dev/null; /usr/bin/env -0; })";
   const auto listing = command_output(
-      fmt::format("bash -c {} {}", shell_quoted(kSource), shell_quoted(std::filesystem::absolute(script).native())));
-  if (!listing || listing->empty()) throw Error(fmt::format("bash could not source {}", script.string()));
+      std::format("bash -c {} {}", shell_quoted(kSource), shell_quoted(std::filesystem::absolute(script).native())));
+  if (!listing || listing->empty()) throw Error(std::format("bash could not source {}", script.string()));
   for (const std::string_view entry : split(*listing, '\0')) {
     const std::string name(entry.substr(0, entry.find('=')));
     if (name.size() == entry.size() || one_of(name, {"_", "SHLVL", "PWD", "OLDPWD"})) continue;

@@ -1,9 +1,8 @@
 #include "cluster/devices.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
+#include <format>
 
 #include "targets/installation.h"
 #include "util/error.h"
@@ -25,14 +24,14 @@ ServerLimits::ServerLimits(std::string_view chip)
 std::string ServerLimits::group_fault(const std::set<int>& devices, bool in_cluster) const {
   const int count = static_cast<int>(devices.size()), ring = number_in(facts, "ring");
   if (const int most = in_cluster ? number_in(facts, "in_cluster") : most_devices; count > most) {
-    return fmt::format("{} takes at most {} devices of {}, not {}", title, most,
+    return std::format("{} takes at most {} devices of {}, not {}", title, most,
                        in_cluster ? "each server in a cluster" : "a server", count);
   }
   if (count > 0 && !facts["counts"].empty() && !facts.lists("counts", std::to_string(count))) {
-    return fmt::format("{} takes a group of {} devices, not {}", title, join(facts.list("counts"), " or "), count);
+    return std::format("{} takes a group of {} devices, not {}", title, join(facts.list("counts"), " or "), count);
   }
   if (count > 0 && count <= ring && *devices.begin() / ring != *devices.rbegin() / ring) {
-    return fmt::format("on {} a group of {} stays within devices 0-{} or {}-{}, and {} does not", title, count,
+    return std::format("on {} a group of {} stays within devices 0-{} or {}-{}, and {} does not", title, count,
                        ring - 1, ring, 2 * ring - 1, device_list_text(devices));
   }
   return "";
@@ -47,7 +46,7 @@ std::vector<int> device_list(std::string_view text, std::string_view origin) {
     const auto ends = split(trim(item), '-');
     const int first = whole_number(ends.front()).value_or(-1), last = whole_number(ends.back()).value_or(-1);
     if (ends.size() > 2 || first < 0 || last < first || devices.size() + (last - first) > kLongest) {
-      throw Error(fmt::format("{}: {} is not a list of devices such as 0,1 or 4-7", origin, text));
+      throw Error(std::format("{}: {} is not a list of devices such as 0,1 or 4-7", origin, text));
     }
     for (int device = first; device <= last; ++device) devices.push_back(device);
   }
@@ -61,7 +60,7 @@ std::string device_list_text(const std::set<int>& devices) {
 }
 
 std::string visible_variable(const Target& target) {
-  return installation_fact(fmt::format("{}.visible_variable", target.name()));
+  return installation_fact(std::format("{}.visible_variable", target.name()));
 }
 
 std::optional<std::vector<int>> visible_devices(const Target& target) {
@@ -74,7 +73,7 @@ std::optional<std::vector<int>> visible_devices(const Target& target) {
   const bool needs_order = target.vendor == Vendor::Ascend;
   if (distinct.contains(-1) || distinct.size() != devices.size() ||
       (needs_order && !std::is_sorted(devices.begin(), devices.end()))) {
-    throw Error(fmt::format("{}={} is not a list of distinct device numbers{}", name, value,
+    throw Error(std::format("{}={} is not a list of distinct device numbers{}", name, value,
                             needs_order ? " in ascending order" : ""));
   }
   return devices;

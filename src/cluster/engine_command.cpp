@@ -1,10 +1,10 @@
 #include "cluster/engine_command.h"
 
-#include <fmt/core.h>
 #include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 
 #include "cluster/addresses.h"
 #include "cluster/rank_variables.h"
@@ -23,7 +23,7 @@ void append(Words& words, const Words& more) { words.insert(words.end(), more.be
 // torchrun fills in ${local_rank} and may drop `--`. mpirun starts another program after `:`, takes its own settings
 // from anywhere, and drops empty words.
 bool engine_would_read(std::string_view engine, const std::string& word) {
-  if (engine == "torchrun") return contains(word, "${local_rank}") || word == "--";
+  if (engine == "torchrun") return word.contains("${local_rank}") || word == "--";
   return engine == "mpirun" && (word.empty() || word == ":" || (word.starts_with('-') && word.ends_with("mca")) ||
                                 one_of(word, {"-am", "--am", "-tune", "--tune", "-app", "--app"}));
 }
@@ -31,7 +31,7 @@ bool engine_would_read(std::string_view engine, const std::string& word) {
 // `+`, then the word with each byte but letters and digits as %XX.
 std::string encoded_word(std::string_view word) {
   std::string text = "+";
-  for (const unsigned char c : word) text += std::isalnum(c) != 0 ? std::string(1, c) : fmt::format("%{:02X}", c);
+  for (const unsigned char c : word) text += std::isalnum(c) != 0 ? std::string(1, c) : std::format("%{:02X}", c);
   return text;
 }
 
@@ -50,7 +50,7 @@ Words rank_launcher(const Launch& request, const std::vector<Machine>& machines)
   path_flag("--rank-table", request.rank_table);
   path_flag("--log-dir", request.log_folder);
   path_flag("--set-env", request.set_env);
-  if (request.grace_seconds != Launch().grace_seconds) flag("--grace", fmt::format("{}", request.grace_seconds));
+  if (request.grace_seconds != Launch().grace_seconds) flag("--grace", std::format("{}", request.grace_seconds));
   // torchrun tells its processes where to meet, and in Slurm's list of nodes they find it themselves.
   if (request.via != "torchrun") {
     const bool needs_address = request.via == "mpirun" && machines.size() > 1;
@@ -58,16 +58,16 @@ Words rank_launcher(const Launch& request, const std::vector<Machine>& machines)
     if (const int port = chosen_master_port(request); port != 0) flag("--master-port", std::to_string(port));
   }
   flag("--started-by", request.via);
-  const bool encode = std::any_of(request.command.begin(), request.command.end(),
-                                  [&](const std::string& word) { return engine_would_read(request.via, word); });
+  const bool encode = std::ranges::any_of(
+      request.command, [&](const std::string& word) { return engine_would_read(request.via, word); });
   if (encode) words.emplace_back("--encoded");
   words.emplace_back("--");
   for (const std::string& word : request.command) words.push_back(encode ? encoded_word(word) : word);
   return words;
 }
 
-const std::string& checked_host(const std::string& host) {
-  if (!is_host_name(host)) throw Error(fmt::format("the server \"{}\" cannot be used as a host name", host));
+std::string checked_host(const std::string& host) {
+  if (!is_host_name(host)) throw Error(std::format("the server \"{}\" cannot be used as a host name", host));
   return host;
 }
 
@@ -79,12 +79,12 @@ bool is_local(const Launch& request, const std::vector<Machine>& machines) {
 Words torchrun_options(const Launch& request, const std::vector<Machine>& machines) {
   const int own = own_machine(request, machines), port = chosen_master_port(request);
   const bool alone = machines.size() == 1;
-  return {fmt::format("--nnodes={}", machines.size()),
-          fmt::format("--node_rank={}", own),
-          fmt::format("--nproc_per_node={}", machines[own].slots.size()),
+  return {std::format("--nnodes={}", machines.size()),
+          std::format("--node_rank={}", own),
+          std::format("--nproc_per_node={}", machines[own].slots.size()),
           "--master_addr=" +
               (alone && request.master_address.empty() ? kLoopback : master_address(request, machines[0].address)),
-          fmt::format("--master_port={}", port != 0 ? port
+          std::format("--master_port={}", port != 0 ? port
                                           : alone   ? free_port()
                                                     : kUsualMasterPort),
           "--no_python"};
@@ -100,7 +100,7 @@ Words forwarded_variables() {
     const auto fits = [&](std::string_view pattern) {
       return fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
     };
-    if (std::any_of(patterns.begin(), patterns.end(), fits)) names.push_back(name);
+    if (std::ranges::any_of(patterns, fits)) names.push_back(name);
   }
   std::sort(names.begin(), names.end());
   return names;
@@ -110,7 +110,7 @@ Words mpirun_options(const Launch& request, const std::vector<Machine>& machines
   const bool local = is_local(request, machines);
   Words hosts;
   for (const Machine& machine : machines) {
-    hosts.push_back(fmt::format("{}:{}", local ? "localhost" : checked_host(machine.address), machine.slots.size()));
+    hosts.push_back(std::format("{}:{}", local ? "localhost" : checked_host(machine.address), machine.slots.size()));
   }
   // By default each rank, with its loader's workers, would be bound to one core.
   Words words = {
@@ -131,8 +131,8 @@ Words slurm_resources(const Launch& request, const std::vector<Machine>& machine
     const std::string node = from_environment("SLURMD_NODENAME"), host = own_host_name();
     hosts = {node.empty() ? host.substr(0, host.find('.')) : node};
   }
-  Words words = {fmt::format("--nodes={}", machines.size()), fmt::format("--ntasks={}", rank_count(machines)),
-                 fmt::format("--ntasks-per-node={}", most)};
+  Words words = {std::format("--nodes={}", machines.size()), std::format("--ntasks={}", rank_count(machines)),
+                 std::format("--ntasks-per-node={}", most)};
   if (!hosts.empty()) words.push_back("--nodelist=" + join(hosts, ","));
   return words;
 }
@@ -143,7 +143,7 @@ Words srun_options(const Launch& request, const std::vector<Machine>& machines) 
     // Slurm sorts a list of nodes, unless it names the node of each task.
     Words hosts;
     for (const Machine& machine : machines) hosts.insert(hosts.end(), machine.slots.size(), machine.name);
-    words = {fmt::format("--ntasks={}", hosts.size()), "--distribution=arbitrary", "--nodelist=" + join(hosts, ",")};
+    words = {std::format("--ntasks={}", hosts.size()), "--distribution=arbitrary", "--nodelist=" + join(hosts, ",")};
   }
   words.emplace_back("--kill-on-bad-exit=1");
   return words;
@@ -170,7 +170,7 @@ std::string engine_script(const Launch& request, const std::vector<Machine>& mac
     script = "#!/bin/bash\n#SBATCH --job-name=offramp\n";
     for (const std::string& option : slurm_resources(request, machines)) script += "#SBATCH " + option + "\n";
     const std::string extra = shell_line(request.via_arguments);
-    if (contains(extra, "\n")) throw Error("a batch script cannot hold a --via-arg of several lines");
+    if (extra.contains("\n")) throw Error("a batch script cannot hold a --via-arg of several lines");
     if (!extra.empty()) script += "#SBATCH " + extra + "\n";
   }
   return script + shell_line(engine_command(request, machines)) + "\n";

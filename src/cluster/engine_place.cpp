@@ -1,8 +1,7 @@
 #include "cluster/engine_place.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "targets/table.h"
 #include "util/error.h"
@@ -49,7 +48,7 @@ std::vector<EnginePlace> engine_places() {
     if (place.rank >= 0 && place.local_rank >= 0 && place.rank < place.size) {
       places.push_back(std::move(place));
     } else if (place.certain) {
-      throw Error(fmt::format("{}'s variables make no sense: rank \"{}\", local rank \"{}\", size \"{}\"", engine.key(),
+      throw Error(std::format("{}'s variables make no sense: rank \"{}\", local rank \"{}\", size \"{}\"", engine.key(),
                               engine_value(engine, "rank"), engine_value(engine, "local_rank"),
                               engine_value(engine, "size")));
     }

@@ -1,12 +1,12 @@
 #include "cluster/launch.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <format>
 #include <memory>
 
 #include "cluster/cann.h"
@@ -43,14 +43,14 @@ std::filesystem::path needed_script(const Launch& request) {
 std::string needed_adapter(const Launch& request) {
   if (in_rehearsal() || request.target.vendor != Vendor::Ascend || request.framework == "pytorch") return "";
   const std::string folder = from_environment(installation_fact("ascend.adapter_variable"));
-  return contains(":" + from_environment("PYTHONPATH") + ":", ":" + folder + ":") ? "" : folder;
+  return std::string_view(":" + from_environment("PYTHONPATH") + ":").contains(":" + folder + ":") ? "" : folder;
 }
 
 std::string ranks_script(const Launch& request, const std::vector<Variables>& ranks) {
   std::string script;
   if (const auto file = needed_script(request); !file.empty()) script += shell_line({"source", file}) + "\n";
   if (const std::string folder = needed_adapter(request); !folder.empty()) {
-    script += fmt::format("export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}\n", shell_line({folder}));
+    script += std::format("export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}\n", shell_line({folder}));
   }
   for (const Variables& variables : ranks) {
     std::vector<std::string> words = {"env"};
@@ -66,9 +66,9 @@ std::string ranks_script(const Launch& request, const std::vector<Variables>& ra
 
 std::string failure_report(int rank, const Supervisor::Ending& ending, bool is_first, const std::string& last_lines) {
   const std::string cause =
-      ending.signal == 0 ? "" : fmt::format(" (signal {}: {})", ending.signal, strsignal(ending.signal));
-  return fmt::format("{}{}offramp: rank {} failed{}, with status {}{}\n",
-                     last_lines.empty() ? "" : fmt::format("offramp: the last output of rank {}:\n", rank), last_lines,
+      ending.signal == 0 ? "" : std::format(" (signal {}: {})", ending.signal, strsignal(ending.signal));
+  return std::format("{}{}offramp: rank {} failed{}, with status {}{}\n",
+                     last_lines.empty() ? "" : std::format("offramp: the last output of rank {}:\n", rank), last_lines,
                      rank, is_first ? " first" : "", ending.status, cause);
 }
 
@@ -100,7 +100,7 @@ int run_ranks(Supervisor& supervisor, const Launch& request, const Placement& pl
   const std::string report =
       failure_report(ranks[*ending.failed], ending, is_first, is_first ? output.last_lines(*ending.failed) : "");
   if (reports_outward) {
-    write_file(failures / kFailureFile, fmt::format("{} {}", ending.status, report));
+    write_file(failures / kFailureFile, std::format("{} {}", ending.status, report));
   } else {
     std::fputs(report.c_str(), stderr);
   }
@@ -141,7 +141,7 @@ void keep_here(Launch& request, std::vector<Machine>& machines) {
   if (machines.size() > 1) {
     request.via.clear();
     if (request.server_id.empty() && engine_places().empty()) {
-      write_stream(stderr, fmt::format("offramp: rehearsing the {} ranks of {} machines on this one\n",
+      write_stream(stderr, std::format("offramp: rehearsing the {} ranks of {} machines on this one\n",
                                        rank_count(machines), machines.size()));
       machines = {folded(machines)};
     }

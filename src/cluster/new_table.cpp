@@ -1,8 +1,7 @@
 #include "cluster/new_table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <functional>
 #include <numeric>
 #include <sstream>
@@ -25,14 +24,12 @@ struct NewServer {
 // Calls `take` with each line that is more than a comment, and its place.
 void each_setting_line(const std::filesystem::path& path,
                        const std::function<void(std::string_view, std::string)>& take) {
-  constexpr size_t kLargest = 4 << 20;
-  const std::string text = read_file(path, kLargest + 1);
-  if (text.size() > kLargest) throw Error(path.string() + " is over 4 MiB");
-  if (text.find('\0') != std::string::npos) throw Error(path.string() + " is not text in UTF-8");
+  const std::string text = read_text_file(path, 4 * kMebibyte);
+  if (text.contains('\0')) throw Error(path.string() + " is not text in UTF-8");
   const Lines lines(without_bom(text));
   for (int number = 1; number <= lines.count(); ++number) {
     const std::string_view line = trim(split(lines.text(number), '#').front());
-    if (!line.empty()) take(line, fmt::format("{}:{}", path.string(), number));
+    if (!line.empty()) take(line, std::format("{}:{}", path.string(), number));
   }
 }
 
@@ -47,7 +44,7 @@ std::map<int, std::string> read_device_addresses(const std::filesystem::path& pa
     const auto device = whole_number(key.substr(kPrefix.size()));
     if (!device || sides.size() != 2) throw Error(place + ": expected address_N=ADDRESS");
     if (addresses.try_emplace(*device, trim(sides[1])).first->second != trim(sides[1])) {
-      throw Error(fmt::format("{}: {} is given twice", place, key));
+      throw Error(std::format("{}: {} is given twice", place, key));
     }
   });
   if (addresses.empty()) throw Error(path.string() + " has no line of the form address_N=ADDRESS");
@@ -71,13 +68,13 @@ std::vector<int> chosen_devices(const ServerDescription& server, const std::map<
   const int count =
       slots.empty() ? static_cast<int>(setting_list(server, "device_ips").size()) : whole_number(slots).value_or(0);
   if (!slots.empty() && (count < 1 || count > kMostSlots)) {
-    throw Error(fmt::format("{}: {} is not a number of devices", server.origin, slots));
+    throw Error(std::format("{}: {} is not a number of devices", server.origin, slots));
   }
   std::vector<int> devices(count);
   std::iota(devices.begin(), devices.end(), 0);
   if (!listed.empty()) devices = device_list(listed, server.origin);
   if (!slots.empty() && std::ssize(devices) != count) {
-    throw Error(fmt::format("{}: devices {} are not {} in number", server.origin, listed, slots));
+    throw Error(std::format("{}: devices {} are not {} in number", server.origin, listed, slots));
   }
   if (!devices.empty()) return devices;
   for (const auto& [device, address] : known) devices.push_back(device);
@@ -92,7 +89,7 @@ NewServer described_server(const ServerDescription& server) {
   const auto for_each_device = [&](const std::string& key) {
     std::vector<std::string> values = setting_list(server, key);
     if (values.empty() || values.size() == devices.size()) return values;
-    throw Error(fmt::format("{}: {} has {} for {}", server.origin, key, counted(std::ssize(values), "value"),
+    throw Error(std::format("{}: {} has {} for {}", server.origin, key, counted(std::ssize(values), "value"),
                             counted(std::ssize(devices), "device")));
   };
   const auto addresses = for_each_device("device_ips"), super_ids = for_each_device("super_device_ids");
@@ -109,14 +106,14 @@ NewServer described_server(const ServerDescription& server) {
     } else if (known.contains(devices[i])) {
       device.add("device_ip", known.at(devices[i]));
     } else if (!file.empty()) {
-      throw Error(fmt::format("{} has no address_{}", (server.folder / file).string(), devices[i]));
+      throw Error(std::format("{} has no address_{}", (server.folder / file).string(), devices[i]));
     }
   }
   return made;
 }
 
 JsonNode& member(JsonNode& object, std::string_view name) {
-  return *std::find_if(object.children.begin(), object.children.end(), [&](auto& child) { return child.key == name; });
+  return *std::ranges::find_if(object.children, [&](auto& child) { return child.key == name; });
 }
 
 // The servers of a sound table and their devices, both in the order of rank.
@@ -195,15 +192,15 @@ ServerDescription ServerDescription::parse(std::string_view line, std::string or
   ServerDescription server = {.origin = std::move(origin)};
   std::istringstream words{std::string(line)};
   words >> server.id;
-  if (server.id.empty() || contains(server.id, "=")) throw Error(server.origin + ": the server's name comes first");
+  if (server.id.empty() || server.id.contains("=")) throw Error(server.origin + ": the server's name comes first");
   for (std::string word; words >> word;) {
     const size_t sign = word.find('=');
     const std::string key = replace_all(lower(word.substr(0, sign)), "-", "_");
     if (sign >= word.size() - 1 || !one_of(key, keys)) {
-      throw Error(fmt::format("{}: {:.80} is not KEY=VALUE with a key of {}", server.origin, word, join(keys, ", ")));
+      throw Error(std::format("{}: {:.80} is not KEY=VALUE with a key of {}", server.origin, word, join(keys, ", ")));
     }
     if (!server.settings.try_emplace(key, word.substr(sign + 1)).second) {
-      throw Error(fmt::format("{}: {} is given twice", server.origin, key));
+      throw Error(std::format("{}: {} is given twice", server.origin, key));
     }
   }
   return server;
@@ -224,7 +221,7 @@ std::string new_rank_table(const std::vector<ServerDescription>& servers, const 
   std::vector<NewServer> made;
   for (int ranks = 0; const ServerDescription& server : servers) {
     ranks += std::ssize(member(made.emplace_back(described_server(server)).entry, "device").children);
-    if (ranks > most) throw Error(fmt::format("{}: a job has at most {} ranks", server.origin, most));
+    if (ranks > most) throw Error(std::format("{}: a job has at most {} ranks", server.origin, most));
   }
   return assemble(std::move(made), version, chip);
 }

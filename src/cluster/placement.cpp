@@ -1,8 +1,7 @@
 #include "cluster/placement.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "cluster/addresses.h"
 #include "cluster/devices.h"
@@ -43,7 +42,7 @@ std::vector<Machine> table_machines(const Launch& request) {
 
 std::vector<Machine> equal_machines(const Launch& request, int count) {
   const int most = most_ranks();
-  if (int64_t{count} * request.per_machine > most) throw Error(fmt::format("a job has at most {} ranks", most));
+  if (int64_t{count} * request.per_machine > most) throw Error(std::format("a job has at most {} ranks", most));
   std::vector<Machine> machines(count);
   for (int index = 0; index < count; ++index) {
     Machine& machine = machines[index];
@@ -53,7 +52,7 @@ std::vector<Machine> equal_machines(const Launch& request, int count) {
     }
   }
   const std::string fault = ServerLimits(request.target.chip->key()).group_fault(machines[0].devices(), count > 1);
-  if (!fault.empty()) throw Error(fmt::format("-n {}: {}", request.per_machine, fault));
+  if (!fault.empty()) throw Error(std::format("-n {}: {}", request.per_machine, fault));
   return machines;
 }
 
@@ -111,9 +110,9 @@ std::optional<Placement> under_engine(const Launch& request, const std::vector<M
   if (one_per_machine && request.hosts.empty()) {
     return whole_machine(request, equal_machines(request, engine.size), engine.rank);
   }
-  throw Error(fmt::format(
+  throw Error(std::format(
       "{} started {} processes, which does not fit {}", engine.engine, engine.size,
-      has_table ? "the table's " + counted(rank_count(machines), "rank") : fmt::format("-n {}; leave out -n", count)));
+      has_table ? "the table's " + counted(rank_count(machines), "rank") : std::format("-n {}; leave out -n", count)));
 }
 
 }  // namespace
@@ -129,8 +128,8 @@ std::vector<Machine> job_machines(const Launch& request) {
   if (request.per_machine == 0) return {};
   std::set<std::string> seen;
   for (const std::string& host : request.hosts) {
-    if (!is_host_name(host)) throw Error(fmt::format("--hosts: \"{}\" is not a host name or an address", host));
-    if (!seen.insert(lower(host)).second) throw Error(fmt::format("--hosts names {} twice", host));
+    if (!is_host_name(host)) throw Error(std::format("--hosts: \"{}\" is not a host name or an address", host));
+    if (!seen.insert(lower(host)).second) throw Error(std::format("--hosts names {} twice", host));
   }
   return equal_machines(request, std::max({1, request.nodes, static_cast<int>(request.hosts.size())}));
 }
@@ -155,7 +154,7 @@ int own_machine(const Launch& request, const std::vector<Machine>& machines) {
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(machines.size(), kShown); ++i) names.push_back(machines[i].name);
   if (machines.size() > kShown) names.emplace_back("...");
-  throw Error(fmt::format("{}; choose one with --server-id: {}",
+  throw Error(std::format("{}; choose one with --server-id: {}",
                           !here.empty()               ? "several servers have a name or an address of this machine"
                           : request.server_id.empty() ? "no server has a name or an address of this machine"
                                                       : "no server is called " + request.server_id,

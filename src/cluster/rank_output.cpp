@@ -1,12 +1,12 @@
 #include "cluster/rank_output.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <climits>
 #include <cstring>
+#include <format>
 #include <utility>
 
 #include "util/files.h"
@@ -52,11 +52,11 @@ void open_pipe(int& from, int& into) {
 RankOutput::RankOutput(const std::vector<int>& ranks, const std::filesystem::path& log_folder) {
   if (!log_folder.empty()) make_folder(log_folder);
   for (const int rank : ranks) {
-    const std::filesystem::path path = log_folder / fmt::format("rank-{}.log", rank);
+    const std::filesystem::path path = log_folder / std::format("rank-{}.log", rank);
     const int log = log_folder.empty() ? -1 : open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log < 0 && !log_folder.empty()) fail_on_file("write", path, errno);
     for (const int to : {STDOUT_FILENO, STDERR_FILENO}) {
-      Stream& stream = streams_.emplace_back(Stream{.to = to, .log = log, .tag = fmt::format("[rank {}] ", rank)});
+      Stream& stream = streams_.emplace_back(Stream{.to = to, .log = log, .tag = std::format("[rank {}] ", rank)});
       open_pipe(stream.from, stream.into);
     }
   }
@@ -98,7 +98,7 @@ void RankOutput::read_from(Stream& stream) {
   if (size <= 0) return close_stream(stream);
   const std::string_view bytes(block, size);
   if (stream.log >= 0 && !write_all(stream.log, bytes)) {
-    write_all(STDERR_FILENO, fmt::format("offramp: {}log stops here: {}\n", stream.tag, std::strerror(errno)));
+    write_all(STDERR_FILENO, std::format("offramp: {}log stops here: {}\n", stream.tag, std::strerror(errno)));
     stream.log = -1;
   }
   stream.unfinished += bytes;

@@ -1,8 +1,7 @@
 #include "cluster/rank_table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "source/config.h"
 #include "source/lines.h"
@@ -13,24 +12,16 @@
 namespace offramp {
 
 RankTable RankTable::read(const std::filesystem::path& path) {
-  constexpr size_t kLargestMiB = 16, kLargest = kLargestMiB << 20;
-  std::string text = read_file(path, kLargest + 1);
-  if (text.size() > kLargest) {
-    throw Error(fmt::format("{} is not a rank table: it is over {} MiB", path.string(), kLargestMiB));
-  }
-  return parse(path, std::move(text));
+  return parse(path, read_text_file(path, 16 * kMebibyte));
 }
 
 RankTable RankTable::parse(std::string path, std::string text) {
   RankTable parsed = {std::move(path), std::move(text)};
-  if (parsed.text.starts_with("\xFF\xFE") || parsed.text.starts_with("\xFE\xFF")) {
-    throw Error(parsed.path + " is in UTF-16, which HCCL cannot read; save it as UTF-8");
-  }
   try {
     parsed.root = parse_json_tree(parsed.text);
   } catch (const ConfigError& error) {
     throw Error(
-        fmt::format("{}:{}: not a rank table: {}", parsed.path, Lines(parsed.text).line(error.offset), error.what()));
+        std::format("{}:{}: not a rank table: {}", parsed.path, Lines(parsed.text).line(error.offset), error.what()));
   }
   const auto has = [&](const char* name) { return parsed.root.find(name) != nullptr; };
   if (has("rank_list")) throw Error(parsed.path + " has the layout of version 2.0; offramp reads 1.0 and 1.2");
@@ -57,7 +48,7 @@ std::string RankTable::chip(const std::string& chosen) const {
 void require_sound(const RankTable& table, const std::string& chosen_chip) {
   for (const Finding& finding : check_rank_table(table, chosen_chip)) {
     if (finding.level != Level::Manual) continue;
-    throw Error(fmt::format("{}:{}: {}; `offramp ranktable check` lists every fault", finding.path, finding.line,
+    throw Error(std::format("{}:{}: {}; `offramp ranktable check` lists every fault", finding.path, finding.line,
                             finding.message));
   }
 }

@@ -1,9 +1,9 @@
 #include "cluster/rank_variables.h"
 
-#include <fmt/core.h>
 #include <sched.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "cluster/addresses.h"
@@ -27,7 +27,7 @@ std::string likely_framework(const Launch& request) {
     if (!word.ends_with(".py") || !std::filesystem::is_regular_file(word, unreadable)) continue;
     const std::string script = read_file(word, 1 << 20);
     const auto imports = [&](const std::string& name) {
-      return contains(script, "import " + name) || contains(script, "from " + name);
+      return script.contains("import " + name) || script.contains("from " + name);
     };
     if (imports("torch") != imports("tensorflow")) return imports("torch") ? "pytorch" : "tensorflow";
   }
@@ -59,8 +59,8 @@ std::string meeting_address(const Launch& request, const Placement& placement) {
 std::string job_name(int port) {
   const std::string given = from_environment("JOB_ID");
   const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; };
-  if (!std::all_of(given.begin(), given.end(), fits)) {
-    throw Error(fmt::format("JOB_ID={} may hold only letters, digits, - and _", given));
+  if (!std::ranges::all_of(given, fits)) {
+    throw Error(std::format("JOB_ID={} may hold only letters, digits, - and _", given));
   }
   return given.empty() ? std::to_string(port) : given;
 }
@@ -75,7 +75,7 @@ bool uses_chief(const Launch& request, const Placement& placement) {
   if (!request.rank_table.empty() || placement.size == 1 || request.framework == "pytorch") return false;
   const ServerLimits limits(request.target.chip->key());
   if (limits.facts["chief"] == "yes") return placement.is_one_machine() || likely_framework(request) == "tensorflow";
-  if (request.framework == "tensorflow") throw Error(fmt::format("TensorFlow on {} needs --rank-table", limits.title));
+  if (request.framework == "tensorflow") throw Error(std::format("TensorFlow on {} needs --rank-table", limits.title));
   return false;
 }
 
@@ -119,7 +119,7 @@ bool hides_other_devices(const Launch& request, const Placement& placement) {
   if (devices.empty() || *devices.rbegin() + 1 == static_cast<int>(devices.size())) return false;
   const std::string framework = likely_framework(request);
   if (framework.empty() && placement.slots.front().local_rank == 0) {
-    write_stream(stderr, fmt::format("offramp: if this is PyTorch, add --framework pytorch, so that LOCAL_RANK counts "
+    write_stream(stderr, std::format("offramp: if this is PyTorch, add --framework pytorch, so that LOCAL_RANK counts "
                                      "within the table's devices {}\n",
                                      device_list_text(devices)));
   }
@@ -139,7 +139,7 @@ bool in_rehearsal() { return !from_environment("OFFRAMP_REHEARSAL").empty(); }
 std::string master_address(const Launch& request, const std::string& first_host) {
   for (const std::string& address : {request.master_address, from_environment("MASTER_ADDR"), first_host}) {
     if (is_host_name(address)) return address;
-    if (!address.empty()) throw Error(fmt::format("\"{}\" is not a host; give rank 0's with --master-addr", address));
+    if (!address.empty()) throw Error(std::format("\"{}\" is not a host; give rank 0's with --master-addr", address));
   }
   throw Error("the job spans several machines: give the address of rank 0 with --master-addr");
 }
@@ -148,7 +148,7 @@ int chosen_master_port(const Launch& request) {
   const std::string given = from_environment("MASTER_PORT");
   if (request.master_port != 0 || given.empty()) return request.master_port;
   const int port = whole_number(given).value_or(0);
-  if (port < 1 || port > UINT16_MAX) throw Error(fmt::format("MASTER_PORT={} is not a port", given));
+  if (port < 1 || port > UINT16_MAX) throw Error(std::format("MASTER_PORT={} is not a port", given));
   return port;
 }
 
@@ -161,7 +161,7 @@ std::vector<Variables> rank_variables(const Launch& request, const Placement& pl
   std::vector<Variables> all;
   for (const Slot& slot : placement.slots) {
     if (visible && slot.local_rank >= static_cast<int>(visible->size())) {
-      throw Error(fmt::format("{} leaves {}, too few for rank {}", visible_variable(target),
+      throw Error(std::format("{} leaves {}, too few for rank {}", visible_variable(target),
                               counted(std::ssize(*visible), "device"), slot.rank));
     }
     facts["rank"] = std::to_string(slot.rank);

@@ -1,8 +1,7 @@
 #include "cluster/table_faults.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "report/rule.h"
 
@@ -26,7 +25,7 @@ std::string TableFaults::full_name(const JsonNode& field) const {
   for (const JsonNode* node = &table.root; node != &field;) {
     const auto child = std::prev(std::partition_point(node->children.begin(), node->children.end(),
                                                       [&](const JsonNode& one) { return one.offset <= field.offset; }));
-    name += node->kind == JsonNode::Kind::List ? fmt::format("[{}]", child - node->children.begin())
+    name += node->kind == JsonNode::Kind::List ? std::format("[{}]", child - node->children.begin())
                                                : (name.empty() ? "" : ".") + child->key.substr(0, kLongestKey);
     node = &*child;
   }
@@ -34,7 +33,7 @@ std::string TableFaults::full_name(const JsonNode& field) const {
 }
 
 void TableFaults::add(const JsonNode& field, std::string_view message, std::string remedy, Level level) {
-  add_at(field.offset, fmt::format("{} {}", full_name(field), message), std::move(remedy), level);
+  add_at(field.offset, std::format("{} {}", full_name(field), message), std::move(remedy), level);
 }
 
 void TableFaults::add_at(uint32_t offset, std::string message, std::string remedy, Level level) {
@@ -50,7 +49,7 @@ void TableFaults::add_at(uint32_t offset, std::string message, std::string remed
 void TableFaults::claim(Taken& taken, const JsonNode* field, const std::string& value, const char* remedy) {
   if (field == nullptr || value.empty()) return;
   if (const auto [first, fresh] = taken.try_emplace(value, field); !fresh) {
-    add(*field, fmt::format("is a duplicate: {:.80} also stands on line {}", field->text, line(*first->second)),
+    add(*field, std::format("is a duplicate: {:.80} also stands on line {}", field->text, line(*first->second)),
         remedy);
   }
 }

@@ -1,6 +1,6 @@
 // How the fields of a rank table fit together. A field that is faulty by itself is passed over here.
-#include <fmt/core.h>
 
+#include <format>
 #include <map>
 
 #include "cluster/addresses.h"
@@ -35,8 +35,8 @@ void claim_name(TableFaults& faults, TableFaults::Taken& taken, const JsonNode& 
 
 void check_count(TableFaults& faults, const JsonNode& object, std::string_view name, size_t actual) {
   if (const int stated = number_of(object, name); stated >= 0 && static_cast<size_t>(stated) != actual) {
-    faults.add(*object.find(name), fmt::format("is {:.80}, but the table lists {}", object.text_of(name), actual),
-               fmt::format("write \"{}\", or list what is missing", actual));
+    faults.add(*object.find(name), std::format("is {:.80}, but the table lists {}", object.text_of(name), actual),
+               std::format("write \"{}\", or list what is missing", actual));
   }
 }
 
@@ -47,7 +47,7 @@ bool check_device_id(TableFaults& faults, const JsonNode& device) {
   if (id >= limits.usual_devices) {
     const bool possible = id < limits.most_devices;
     faults.add(*device.find("device_id"),
-               fmt::format("is {:.80}, but {} {} server has devices 0 to {}", device.text_of("device_id"),
+               std::format("is {:.80}, but {} {} server has devices 0 to {}", device.text_of("device_id"),
                            possible ? "the usual" : "the largest", limits.title,
                            (possible ? limits.usual_devices : limits.most_devices) - 1),
                "use the numbers of /dev/davinci*, or name the right chip with --chip",
@@ -64,12 +64,12 @@ void check_backup(TableFaults& faults, const JsonNode& device, const std::map<in
     const std::string address = standard_address(other->text_of("device_ip"));
     if (!backup.empty() && !address.empty() && (address == backup) != (id == twin)) {
       faults.add(*device.find("backup_device_ip"), "is not the address of the other die of the same NPU",
-                 fmt::format("write the device_ip of device {}", twin));
+                 std::format("write the device_ip of device {}", twin));
     }
     if (const int port = number_of(device, "backup_device_port");
         id == twin && port >= 0 && port == number_of(*other, "device_port")) {
       faults.add(*device.find("backup_device_port"),
-                 fmt::format("is {}, which device {} uses as its own device_port", port, id), "choose another port");
+                 std::format("is {}, which device {} uses as its own device_port", port, id), "choose another port");
     }
   }
 }
@@ -107,7 +107,7 @@ void check_devices(TableFaults& faults, const Nodes& servers) {
         faults.claim(addresses, device->find("device_ip"), address, kOwnAddress);
       }
       if (!need.empty() && device->find("device_ip") == nullptr) {
-        faults.add(*device, fmt::format("has no device_ip, which {} needs", need), kOwnAddress);
+        faults.add(*device, std::format("has no device_ip, which {} needs", need), kOwnAddress);
       }
     }
     for (const JsonNode* device : server->items("device")) check_backup(faults, *device, by_id);
@@ -144,11 +144,11 @@ void check_ranks(TableFaults& faults, const Nodes& servers) {
     while (holders[missing].device != nullptr) ++missing;
     const size_t rank = number_of(*device, "rank_id");
     const std::string cause = rank < total
-                                  ? fmt::format("is a duplicate: {} also stands on line {}", rank,
+                                  ? std::format("is a duplicate: {} also stands on line {}", rank,
                                                 faults.line(*holders[rank].device->find("rank_id")))
-                                  : fmt::format("is {:.80}, but the ranks of {} end at {}", device->text_of("rank_id"),
+                                  : std::format("is {:.80}, but the ranks of {} end at {}", device->text_of("rank_id"),
                                                 counted(static_cast<int64_t>(total), "device"), total - 1);
-    faults.add(*device->find("rank_id"), fmt::format("{}, and rank {} is missing", cause, missing),
+    faults.add(*device->find("rank_id"), std::format("{}, and rank {} is missing", cause, missing),
                "number the devices from 0, each rank once");
     ++missing;
   }
@@ -158,7 +158,7 @@ void check_ranks(TableFaults& faults, const Nodes& servers) {
     if (server == nullptr) continue;
     if (!begun.insert(server).second && server != previous && reported.insert(server).second) {
       faults.add(*device->find("rank_id"),
-                 fmt::format("makes the ranks of servers {:.80} and {:.80} interleave", server->text_of("server_id"),
+                 std::format("makes the ranks of servers {:.80} and {:.80} interleave", server->text_of("server_id"),
                              previous->text_of("server_id")),
                  "give each server one unbroken run of ranks");
     }
@@ -178,7 +178,7 @@ void check_pods(TableFaults& faults, const Nodes& servers, const TableFaults::Ta
       faults.claim(members, member->find("server_id"), id, "list each server in one pod");
       pod_of.emplace(member->text_of("server_id"), pod);
       if (!id.empty() && !server_ids.contains(id)) {
-        faults.add(*member->find("server_id"), fmt::format("is {:.80}, which the table's server_list lacks", id),
+        faults.add(*member->find("server_id"), std::format("is {:.80}, which the table's server_list lacks", id),
                    "name a server of that list");
       }
     }
@@ -190,12 +190,12 @@ void check_pods(TableFaults& faults, const Nodes& servers, const TableFaults::Ta
     const JsonNode& id = *server->find("server_id");
     const JsonNode* pod = pod_of[id.text];
     if (pod == nullptr) {
-      faults.add(id, fmt::format("is {:.80}, which is in no pod of super_pod_list", id.text), "add it to its pod");
+      faults.add(id, std::format("is {:.80}, which is in no pod of super_pod_list", id.text), "add it to its pod");
       continue;
     }
     if (pod != previous && super_ids.contains(pod)) {
       faults.add(
-          id, fmt::format("stands apart from the other servers of super_pod_id {:.80}", pod->text_of("super_pod_id")),
+          id, std::format("stands apart from the other servers of super_pod_id {:.80}", pod->text_of("super_pod_id")),
           "list each pod's servers together");
     }
     previous = pod;

@@ -30,7 +30,7 @@ void raise_later() {
     delete[] parts;
     return -1;
   };
-  Py_AddPendingCall(restore, error);
+  Py_AddPendingCall(restore, static_cast<void*>(error));
 }
 
 void* call_recorder(const char* kind, std::string_view subject, std::string_view detail, bool located) {

@@ -149,7 +149,7 @@ class Call {
     if (sparse_ && !plan_.facts.sparse) record("sparse", called_name(plan_.name));
     check_operator(plan_.name, plan_.facts, sparse_ ? Status::Native : plan_.status, first_dtype_);
     check_dtype(plan_.name, plan_.facts, other_dtype_);
-    if (plan_.reads_values || writes_host_ || (has_mask_ && plan_.brief == "index")) {
+    if ((plan_.reads_values || writes_host_ || (has_mask_ && plan_.brief == "index")) && !observer_is_muted()) {
       cut_graph();
       record("sync", called_name(plan_.name));
     }

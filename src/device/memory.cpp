@@ -43,8 +43,7 @@ c10::DataPtr allocate_host(size_t size) {
   if (size < (size_t{1} << 30U)) return c10::GetDefaultCPUAllocator()->allocate(size);
   void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   TORCH_CHECK(data != MAP_FAILED, "this machine cannot hold ", size >> 20U, " MiB more of simulated device memory");
-  return c10::InefficientStdFunctionContext::makeDataPtr(
-      data, [size](void* start) { munmap(start, size); }, c10::kCPU);
+  return c10::InefficientStdFunctionContext::makeDataPtr(data, [size](void* start) { munmap(start, size); }, c10::kCPU);
 }
 
 class PlainAllocator :
@@ -96,8 +95,7 @@ class PinnedAllocator : public c10::Allocator {
     auto* data = static_cast<char*>(c10::GetDefaultCPUAllocator()->raw_allocate(std::max<size_t>(size, 1)));
     const std::scoped_lock lock(mutex_);
     starts_[data + std::max<size_t>(size, 1)] = data;
-    return c10::InefficientStdFunctionContext::makeDataPtr(
-        data, [this](void* start) { release(start); }, c10::kCPU);
+    return c10::InefficientStdFunctionContext::makeDataPtr(data, [this](void* start) { release(start); }, c10::kCPU);
   }
   void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
 

@@ -152,4 +152,6 @@ void leave_uncounted() { thread_calls.counted = true; }
 
 void mute_observer(bool muted) { thread_calls.muted += muted ? 1 : -1; }
 
+bool observer_is_muted() { return thread_calls.muted > 0; }
+
 }  // namespace offramp::device

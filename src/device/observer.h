@@ -20,6 +20,7 @@ void leave_uncounted();
 
 // Operators that the simulation itself runs on this thread go unobserved.
 void mute_observer(bool muted);
+bool observer_is_muted();
 
 struct Unobserved {
   Unobserved() { mute_observer(true); }

@@ -139,8 +139,8 @@ at::Tensor Twins::to_device(at::Tensor result, c10::DeviceIndex index) {
 
 at::Tensor host_alias(const at::Tensor& tensor) {
   const c10::Storage& storage = tensor.storage();
-  c10::DataPtr shared = c10::InefficientStdFunctionContext::makeDataPtr(
-      storage.mutable_data(), [storage](void* /*data*/) {}, c10::kCPU);
+  c10::DataPtr shared =
+      c10::InefficientStdFunctionContext::makeDataPtr(storage.mutable_data(), [storage](void* /*data*/) {}, c10::kCPU);
   return tensor_like(tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(), std::move(shared)},
                      c10::DispatchKey::CPU);
 }

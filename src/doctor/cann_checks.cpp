@@ -1,5 +1,5 @@
 // CANN: the toolkit, its environment and its prebuilt kernels.
-#include <fmt/core.h>
+#include <format>
 
 #include "cluster/cann.h"
 #include "cluster/devices.h"
@@ -24,7 +24,7 @@ std::string environment_fault(const Examination& exam) {
   for (const std::string& name : {exam.fact("home_variable"), exam.fact("operators_variable")}) {
     const std::string folder = from_environment(name);
     if (folder.empty()) return name + " is not set";
-    if (!is_folder(folder)) return fmt::format("{}={} does not exist", name, folder);
+    if (!is_folder(folder)) return std::format("{}={} does not exist", name, folder);
   }
   return "";
 }
@@ -43,7 +43,7 @@ bool check_set_env(Examination& exam) {
   try {
     source_script(script);
   } catch (const Error& broken) {
-    exam.checks.back().message += fmt::format(", and {}", broken.what());
+    exam.checks.back().message += std::format(", and {}", broken.what());
   }
   return environment_fault(exam).empty();
 }
@@ -54,7 +54,7 @@ void check_kernels(Examination& exam, const fs::path& home) {
   std::vector<std::string> others;
   for (const Row& row : table("servers").rows()) {
     if (row["kernels"].empty() || !is_folder(kernels / row["kernels"])) continue;
-    if (&row == &chip.facts) return exam.add(Health::Pass, "kernels", fmt::format("prebuilt for {}", chip.title));
+    if (&row == &chip.facts) return exam.add(Health::Pass, "kernels", std::format("prebuilt for {}", chip.title));
     others.emplace_back(ServerLimits(row.key()).title);
   }
   if (const std::string version = version_in_file(home / exam.fact("kernels_version"));
@@ -66,10 +66,10 @@ void check_kernels(Examination& exam, const fs::path& home) {
   const bool is_old = !exam.cann_version.empty() && version_meets(exam.cann_version, "<8.5");
   const bool can_compile = (*exam.target.chip)["jit_compile"] == "yes";
   exam.add(can_compile ? Health::Warning : Health::Fail, "kernels",
-           fmt::format("the binary kernels package for {} is missing{}{}", chip.title,
+           std::format("the binary kernels package for {} is missing{}{}", chip.title,
                        others.empty() ? "" : "; there is one for " + join(others, " and "),
                        can_compile ? ", so each operator is compiled when first used" : ""),
-           fmt::format("bash {}_{}_linux-$(uname -m).run --install",
+           std::format("bash {}_{}_linux-$(uname -m).run --install",
                        chip.facts.list("kernels_package").at(is_old ? 0 : 1), version));
 }
 
@@ -91,7 +91,7 @@ void check_cann(Examination& exam) {
   exam.checks.insert(
       exam.checks.end() - 1,
       {"cann", Health::Pass,
-       fmt::format("{} in {}", exam.cann_version.empty() ? "an unknown version" : exam.cann_version, home.string())});
+       std::format("{} in {}", exam.cann_version.empty() ? "an unknown version" : exam.cann_version, home.string())});
   check_kernels(exam, home);
 }
 

@@ -1,9 +1,9 @@
 #include "doctor/doctor.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 
 #include "doctor/examination.h"
 #include "rehearsal/device_build.h"
@@ -17,7 +17,6 @@ namespace offramp {
 namespace {
 
 bool check_python(Examination& exam) {
-  if (exam.python.empty()) exam.python = find_program("python").empty() ? "python3" : "python";
   const std::filesystem::path file = find_program(exam.python);
   std::vector<std::string> arguments = {"find", "torch", "tensorflow", std::string((*exam.target.facts)["package"])};
   for (const Row& release : table("ascend/tensorflow-releases").rows()) arguments.emplace_back(release["adapter"]);
@@ -25,11 +24,11 @@ bool check_python(Examination& exam) {
   if (exam.found["python"].empty() || !exam.found["error"].empty()) {
     exam.add(Health::Fail, "python",
              file.empty() ? "no Python is on PATH"
-                          : fmt::format("{} does not run as Python 3: {}", file.string(), exam.found["error"]),
+                          : std::format("{} does not run as Python 3: {}", file.string(), exam.found["error"]),
              "sudo apt-get install python3 python3-pip");
     return false;
   }
-  exam.add(Health::Pass, "python", fmt::format("{} at {}", exam.found["python"], file.string()));
+  exam.add(Health::Pass, "python", std::format("{} at {}", exam.found["python"], file.string()));
   return true;
 }
 
@@ -58,7 +57,7 @@ void check_compiler(Examination& exam) {
     command.insert(command.end(), {"-std=c++20", "-fsyntax-only", "-include", "concepts", "-x", "c++", "/dev/null"});
     if (const ToolOutput trial = run_tool(command, 60); !trial.fault.empty()) {
       return exam.add(Health::Warning, "compiler",
-                      fmt::format("{} cannot compile C++20, which a rehearsal needs ({})", name, trial.fault),
+                      std::format("{} cannot compile C++20, which a rehearsal needs ({})", name, trial.fault),
                       kInstall);
     }
     exam.add(Health::Pass, "compiler", name + " compiles C++20, for rehearsals");
@@ -70,7 +69,7 @@ void check_compiler(Examination& exam) {
 }  // namespace
 
 std::string Examination::fact(std::string_view name) const {
-  return installation_fact(fmt::format("{}.{}", target.name(), name));
+  return installation_fact(std::format("{}.{}", target.name(), name));
 }
 
 std::string Examination::pip_install(std::vector<std::string> arguments) const {
@@ -89,14 +88,13 @@ std::string version_in_file(const std::filesystem::path& file) {
 }
 
 int64_t Diagnosis::failures() const {
-  return std::count_if(checks.begin(), checks.end(), [](const HealthCheck& one) { return one.status == Health::Fail; });
+  return std::ranges::count_if(checks, [](const HealthCheck& one) { return one.status == Health::Fail; });
 }
 
 Diagnosis diagnose(const TargetChoice& choice, const std::string& python, const std::string& framework) {
   if (!from_environment("OFFRAMP_REHEARSAL").empty())
     throw Error("doctor looks at the real machine; run it outside the rehearsal");
-  if (!python.empty() && find_program(python).empty()) throw Error(fmt::format("--python {} is not a program", python));
-  Examination exam = {{Target::choose(choice)}, choice, python, framework};
+  Examination exam = {{Target::choose(choice)}, choice, python_or_default(python), framework};
   if (exam.target.vendor == Vendor::Gaudi && framework == "tensorflow")
     throw Error("--framework tensorflow needs --to ascend");
   check_driver(exam);

@@ -28,6 +28,9 @@ struct Examination : Diagnosis {
 // The value of the first `version=` line, in any case; empty if there is none.
 std::string version_in_file(const std::filesystem::path& file);
 
+// The chip behind a name that the driver's tool or torch shows; empty if none fits.
+std::string chip_named(const Target& target, std::string_view name);
+
 // In the order in which they run. check_driver narrows the target to the chip that it finds, unless one was chosen.
 void check_driver(Examination& exam);
 void check_cards(Examination& exam);

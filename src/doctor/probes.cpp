@@ -1,11 +1,11 @@
 #include "doctor/probes.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <iterator>
 #include <sstream>
 
 #include "util/embedded.h"
+#include "util/error.h"
 #include "util/shell.h"
 #include "util/text.h"
 
@@ -35,27 +35,34 @@ std::string word_after(const std::string& text, std::string_view label) {
 ToolOutput run_tool(const std::vector<std::string>& command, int seconds) {
   constexpr int kTimedOut = 124;
   const std::string output =
-      command_output(fmt::format("{{ timeout --foreground -k 1 {} {}; }} 2>&1 </dev/null; printf '\\n%s' $?", seconds,
+      command_output(std::format("{{ timeout --foreground -k 1 {} {}; }} 2>&1 </dev/null; printf '\\n%s' $?", seconds,
                                  shell_line(command)))
           .value_or("\n1");
   const size_t end = output.rfind('\n');
   ToolOutput result = {.text = output.substr(0, end)};
   const int status = whole_number(output.substr(end + 1)).value_or(1);
   if (status == kTimedOut) {
-    result.fault = fmt::format("no answer in {} s", seconds);
+    result.fault = std::format("no answer in {} s", seconds);
   } else if (status != 0) {
     const std::string_view last = trim(split(trim(result.text), '\n').back());
-    result.fault = fmt::format("status {}{}{:.300}", status, last.empty() ? "" : ": ", last);
+    result.fault = std::format("status {}{}{:.300}", status, last.empty() ? "" : ": ", last);
   }
   return result;
 }
 
-PythonFacts probe_python(const std::string& python, const std::vector<std::string>& arguments) {
+std::string python_or_default(const std::string& given) {
+  if (given.empty()) return find_program("python").empty() ? "python3" : "python";
+  if (find_program(given).empty()) throw Error(std::format("--python {} is not a program", given));
+  return given;
+}
+
+PythonFacts probe_python(const std::string& python, const std::vector<std::string>& arguments, std::string_view script,
+                         int seconds) {
   constexpr std::string_view kMark = "offramp-probe ";
-  constexpr int kImportSeconds = 120;
-  std::vector<std::string> command = {python, "-B", "-c", std::string(embedded("src/doctor/probe.py"))};
+  std::vector<std::string> command = {python, "-B", "-c",
+                                      std::string(embedded(std::format("src/doctor/{}.py", script)))};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  const ToolOutput output = run_tool(command, kImportSeconds);
+  const ToolOutput output = run_tool(command, seconds);
   PythonFacts facts;
   for (std::string_view line : split(output.text, '\n')) {
     if (!line.starts_with(kMark)) continue;

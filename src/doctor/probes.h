@@ -14,9 +14,13 @@ struct ToolOutput {
 
 ToolOutput run_tool(const std::vector<std::string>& command, int seconds);
 
-// What src/doctor/probe.py tells for these arguments. A failure is under "error".
+// `given`, or else the Python on PATH. Throws Error if `given` is no program.
+std::string python_or_default(const std::string& given);
+
+// What src/doctor/<script>.py tells for these arguments. A failure is under "error".
 using PythonFacts = std::map<std::string, std::string>;
-PythonFacts probe_python(const std::string& python, const std::vector<std::string>& arguments);
+PythonFacts probe_python(const std::string& python, const std::vector<std::string>& arguments,
+                         std::string_view script = "probe", int seconds = 120);
 
 struct Card {
   std::string id;

@@ -1,7 +1,7 @@
 // torch, and the vendor's package that goes with it.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "doctor/examination.h"
 #include "rules/project/versions.h"
@@ -43,7 +43,7 @@ class TorchExamination {
     } else if (exam_.failures() > failures) {
       exam_.add(Health::Skipped, "import", exam_.fact("module") + " needs the fixes above");
     } else {
-      exam_.add(Health::Fail, "import", fmt::format("{} does not load: {}", exam_.fact("module"), facts_["error"]),
+      exam_.add(Health::Fail, "import", std::format("{} does not load: {}", exam_.fact("module"), facts_["error"]),
                 install_vendor(true));
     }
   }
@@ -70,7 +70,7 @@ class TorchExamination {
   [[nodiscard]] std::string install_torch() const {
     const std::string needed = exam_.choice.torch.empty() ? needed_torch() : "";
     return exam_.pip_install({"--force-reinstall",
-                              fmt::format("torch=={}", needed.empty() ? release()["torch"] : needed), "--index-url",
+                              std::format("torch=={}", needed.empty() ? release()["torch"] : needed), "--index-url",
                               installation_fact("cpu_torch_index")});
   }
 
@@ -78,7 +78,7 @@ class TorchExamination {
     if (!on_ascend_) return exam_.fact("install_bridge");
     if (again && !vendor_.empty())
       return exam_.pip_install({"--force-reinstall", "--no-deps", "torch-npu==" + vendor_});
-    const std::string vendor = exam_.pip_install({fmt::format("torch-npu=={}", release()["torch_npu"])});
+    const std::string vendor = exam_.pip_install({std::format("torch-npu=={}", release()["torch_npu"])});
     // Left to itself, pip would fetch the CUDA build of another torch.
     return torch_.empty() || release_of(torch_, 3) == release()["torch"] ? vendor : install_torch() + " && " + vendor;
   }
@@ -87,32 +87,32 @@ class TorchExamination {
     const std::string installer = on_ascend_ ? install_torch() : install_vendor();
     if (exam_.found["torch"].empty()) return exam_.add(Health::Fail, "torch", "torch is not installed", installer);
     if (torch_.empty()) return exam_.add(Health::Fail, "torch", "torch does not load: " + facts_["error"], installer);
-    if (!facts_["cuda"].empty() || contains(torch_, "+cu")) {
+    if (!facts_["cuda"].empty() || torch_.contains("+cu")) {
       return exam_.add(Health::Fail, "torch",
-                       fmt::format("{} is a CUDA build, which makes CUDA the one accelerator of PyTorch", torch_),
+                       std::format("{} is a CUDA build, which makes CUDA the one accelerator of PyTorch", torch_),
                        install_torch());
     }
     if (!exam_.choice.torch.empty() && release_of(torch_, 2) != exam_.target.torch.text()) {
       return exam_.add(Health::Fail, "torch",
-                       fmt::format("{} is not the chosen release, {}", torch_, exam_.target.torch.text()), installer);
+                       std::format("{} is not the chosen release, {}", torch_, exam_.target.torch.text()), installer);
     }
     exam_.add(Health::Pass, "torch", torch_);
   }
 
   void check_pair() {
     if (folder_.empty()) {
-      return exam_.add(Health::Fail, name_, fmt::format("{} is not installed", (*exam_.target.facts)["package"]),
+      return exam_.add(Health::Fail, name_, std::format("{} is not installed", (*exam_.target.facts)["package"]),
                        install_vendor());
     }
     const std::string needed = needed_torch(), version = vendor_.empty() ? "this release" : vendor_;
     const size_t numbers = on_ascend_ ? 3 : 2;
     if (needed.empty() || torch_.empty())
-      return exam_.add(Health::Pass, name_, fmt::format("{} in {}", version, folder_));
+      return exam_.add(Health::Pass, name_, std::format("{} in {}", version, folder_));
     if (release_of(needed, numbers) != release_of(torch_, numbers)) {
-      return exam_.add(Health::Fail, name_, fmt::format("{} needs torch {}, not {}", version, needed, torch_),
+      return exam_.add(Health::Fail, name_, std::format("{} needs torch {}, not {}", version, needed, torch_),
                        exam_.choice.torch.empty() ? install_torch() : install_vendor());
     }
-    exam_.add(Health::Pass, name_, fmt::format("{} goes with torch {}", version, torch_));
+    exam_.add(Health::Pass, name_, std::format("{} goes with torch {}", version, torch_));
   }
 
   void check_cann_release() {
@@ -121,30 +121,30 @@ class TorchExamination {
       if (release_of(row.key(), 2) == release_of(exam_.cann_version, 2)) return;
       return exam_.add(
           Health::Warning, "cann-release",
-          fmt::format("torch_npu {} was released for CANN {}, not {}", vendor_, row.key(), exam_.cann_version),
+          std::format("torch_npu {} was released for CANN {}, not {}", vendor_, row.key(), exam_.cann_version),
           replace_all(exam_.fact("install_toolkit"), "*", row.key()));
     }
   }
 
   void check_mode() {
     const std::string variable = exam_.fact("mode_variable"), given = from_environment(variable);
-    const auto set_to = [&](bool lazy) { return fmt::format("export {}={}", variable, lazy ? 1 : 0); };
+    const auto set_to = [&](bool lazy) { return std::format("export {}={}", variable, lazy ? 1 : 0); };
     const bool wants_lazy = exam_.target.mode == Mode::Lazy;
     if (!one_of(given, {"", "0", "1"})) {
-      return exam_.add(Health::Fail, "mode", fmt::format("{}={} is neither 0 nor 1", variable, given),
+      return exam_.add(Health::Fail, "mode", std::format("{}={} is neither 0 nor 1", variable, given),
                        set_to(wants_lazy));
     }
     const bool lazy =
         given.empty() ? !vendor_.empty() && version_meets(vendor_, "<" + exam_.fact("eager_since")) : given == "1";
     const std::string state =
-        fmt::format("{}, {}", lazy ? "lazy" : "eager",
+        std::format("{}, {}", lazy ? "lazy" : "eager",
                     given.empty() ? "as " + variable + " is not set" : "by " + variable + "=" + given);
-    const bool is_stock = !torch_.empty() && !contains(torch_, "git");
+    const bool is_stock = !torch_.empty() && !torch_.contains("git");
     if (!exam_.choice.mode.empty() && lazy != wants_lazy) {
-      exam_.add(Health::Fail, "mode", fmt::format("{}, but the port is for {} mode", state, exam_.choice.mode),
+      exam_.add(Health::Fail, "mode", std::format("{}, but the port is for {} mode", state, exam_.choice.mode),
                 set_to(wants_lazy));
     } else if (lazy && is_stock) {
-      exam_.add(Health::Fail, "mode", fmt::format("{}, which needs Intel's build of torch, not {}", state, torch_),
+      exam_.add(Health::Fail, "mode", std::format("{}, which needs Intel's build of torch, not {}", state, torch_),
                 wants_lazy ? install_vendor() : set_to(false));
     } else if (lazy && given.empty() && !wants_lazy) {
       exam_.add(Health::Warning, "mode", state + ", but a port is for eager mode unless --mode says otherwise",

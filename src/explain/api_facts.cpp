@@ -1,7 +1,6 @@
 #include "explain/api_facts.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <map>
 #include <optional>
 
@@ -21,9 +20,9 @@ std::string spell_arguments(std::string_view list, std::string_view joiner) {
   std::vector<std::string> names;
   for (const std::string_view item : split(list, '|')) {
     if (!item.starts_with('@')) {
-      names.push_back(fmt::format("`{}`", item));
+      names.push_back(std::format("`{}`", item));
     } else if (names.empty()) {
-      names.push_back(fmt::format("positional argument {}", item[1] - '0' + 1));
+      names.push_back(std::format("positional argument {}", item[1] - '0' + 1));
     }
   }
   return join(names, joiner);
@@ -37,7 +36,7 @@ std::optional<std::string> spell_condition(std::string_view condition, const Tar
   const bool negated = condition.starts_with('!');
   if (const Row* chip = table("chips").find(condition.substr(negated ? 1 : 0))) {
     if ((*chip)["target"] != vendor.name()) return negated ? std::optional<std::string>("") : std::nullopt;
-    return fmt::format("{} {}", negated ? "except on" : "on", (*chip)["title"]);
+    return std::format("{} {}", negated ? "except on" : "on", (*chip)["title"]);
   }
   static const std::map<std::string_view, std::string_view> kWords = {{"called", ""},
                                                                       {"import", ""},
@@ -50,8 +49,8 @@ std::optional<std::string> spell_condition(std::string_view condition, const Tar
   if (const auto words = kWords.find(condition); words != kWords.end()) return std::string(words->second);
   if (condition.starts_with("given:")) return "with " + spell_arguments(condition.substr(6), " or ");
   if (condition.starts_with("lacks:")) return "without " + spell_arguments(condition.substr(6), " and ");
-  if (condition.starts_with("dtype=")) return fmt::format("for {}", condition.substr(6));
-  return fmt::format("{}{}", condition.find_first_of("<>!") == 0 ? "with torch" : "if ", condition);
+  if (condition.starts_with("dtype=")) return std::format("for {}", condition.substr(6));
+  return std::format("{}{}", condition.find_first_of("<>!") == 0 ? "with torch" : "if ", condition);
 }
 
 // Adds the rows for `key` up to the first that always holds, and returns whether there was one.
@@ -68,42 +67,42 @@ bool add_rows(Facts& facts, const Table& rows, std::string_view key, const Targe
     if (!applies) continue;
     ApiFact& fact = facts.emplace_back(say(*row));
     if (conditions.empty()) return true;
-    fact.text = fmt::format("({}) {}", join(conditions, ", "), fact.text);
+    fact.text = std::format("({}) {}", join(conditions, ", "), fact.text);
   }
   return false;
 }
 
 ApiFact say_limit(const Row& row) {
-  return {fmt::format("{}: {}. {}", row["level"], row["problem"], row["remedy"]), "", &row};
+  return {std::format("{}: {}. {}", row["level"], row["problem"], row["remedy"]), "", &row};
 }
 
 ApiFact say_rule(const Row& row) {
   const Rule* rule = find_rule(row["rule"]);
-  return {fmt::format("{}; see the rule `{}`.", rule->title, rule->id), "", &row};
+  return {std::format("{}; see the rule `{}`.", rule->title, rule->id), "", &row};
 }
 
 ApiFact say_fused(const Row& row) {
-  return {fmt::format("advice: `{}` is a fused form. {}", row["replacement"], row["note"]),
+  return {std::format("advice: `{}` is a fused form. {}", row["replacement"], row["note"]),
           std::string(row["replacement"]), &row};
 }
 
 ApiFact say_port(const Row& row) {
   const std::string_view action = row["action"];
   std::string to = replace_all(replace_all(row["to"], "{torch}", "torch"), "{type}", "DEVICE_TYPE");
-  std::string text = action == "support"  ? fmt::format("auto: becomes `{}` of the support module.", to)
+  std::string text = action == "support"  ? std::format("auto: becomes `{}` of the support module.", to)
                      : action == "drop"   ? "auto: is removed."
                      : action == "keep"   ? "advice: has no effect."
                      : action == "manual" ? "manual: has no counterpart."
                      : action == "review" ? "review: does not act as on CUDA."
                      : to.empty()         ? "auto: is rewritten."
-                                          : fmt::format("auto: becomes `{}`.", to);
-  return {row["note"].empty() ? text : fmt::format("{} {}", text, row["note"]), action == "support" ? "" : to, &row};
+                                          : std::format("auto: becomes `{}`.", to);
+  return {row["note"].empty() ? text : std::format("{} {}", text, row["note"]), action == "support" ? "" : to, &row};
 }
 
 void add_port_rows(Facts& facts, std::string_view api, const Target& vendor) {
   std::vector<std::string> keys = {std::string(api)};
   for (auto owner = owner_of(api); !owner.empty(); owner = owner_of(owner)) {
-    keys.push_back(fmt::format("{}.*", owner));
+    keys.push_back(std::format("{}.*", owner));
     if (top_of(api) != "torch") keys.emplace_back(owner);  // a library's row covers its names
   }
   for (const std::string& key : keys) {
@@ -124,13 +123,13 @@ void add_operator_support(Facts& facts, const Row& api, const Target& vendor) {
   const auto add_other = [&](std::string_view where, const Target& other) {
     const ApiSupport support = api_support(api, other);
     if (support.grade != usual.grade) {
-      facts.push_back({fmt::format("({}) {}.", where, describe_support(support, other)), "", support.op});
+      facts.push_back({std::format("({}) {}.", where, describe_support(support, other)), "", support.op});
     }
   };
   for (const Row& chip : table("chips").rows()) {
     Target other = vendor;
     other.chip = &chip;
-    if (chip["target"] == vendor.name()) add_other(fmt::format("on {}", chip["title"]), other);
+    if (chip["target"] == vendor.name()) add_other(std::format("on {}", chip["title"]), other);
   }
   Target lazy = vendor;
   lazy.mode = Mode::Lazy;
@@ -138,7 +137,7 @@ void add_operator_support(Facts& facts, const Row& api, const Target& vendor) {
   for (const auto& [column, words] :
        {std::pair("dtypes", "Its kernel takes"), std::pair("unlisted", "Not listed for")}) {
     if (is_limit || (*usual.op)[column].empty()) continue;
-    facts.push_back({fmt::format("{} {}.", words, join(usual.op->list(column), ", ")), "", usual.op, false});
+    facts.push_back({std::format("{} {}.", words, join(usual.op->list(column), ", ")), "", usual.op, false});
   }
 }
 
@@ -153,19 +152,19 @@ std::vector<ApiFact> api_facts(std::string_view api, const Target& vendor) {
   const Row* kind = table("torch/tensor-kinds").find(api);
   const bool judged = kind != nullptr && add_rows(facts, table("tensor-support"), (*kind)["kind"], vendor, say_limit);
   if (const Row* row = refused_collective(vendor, collective_limit_name(api))) {
-    facts.push_back({fmt::format("{}. In its place, {}.", describe_refusal(*row), (*row)["instead"]), "", row});
+    facts.push_back({std::format("{}. In its place, {}.", describe_refusal(*row), (*row)["instead"]), "", row});
   }
   if (const Row* row = vendor.data("environment").find(api)) {
     const std::string_view counterpart = (*row)["counterpart"];
     const std::string text =
         counterpart.empty()
             ? "has no counterpart."
-            : fmt::format("{} `{}`.", (*row)["relation"] == "rename" ? "becomes" : "is nearest to", counterpart);
-    facts.push_back({fmt::format("{} {}", text, (*row)["note"]), std::string(counterpart), row});
+            : std::format("{} `{}`.", (*row)["relation"] == "rename" ? "becomes" : "is nearest to", counterpart);
+    facts.push_back({std::format("{} {}", text, (*row)["note"]), std::string(counterpart), row});
   }
   if (api == "torch.autocast") {
     for (const auto& [change, operators] : autocast_differences(vendor)) {
-      facts.push_back({fmt::format("review: unlike CUDA's, it {} {}.", change, join(operators, ", ")), "",
+      facts.push_back({std::format("review: unlike CUDA's, it {} {}.", change, join(operators, ", ")), "",
                        &vendor.data("autocast").rows().front()});
     }
   }
@@ -181,7 +180,7 @@ std::set<std::string> listed_apis() {
     for (const Row& row : table(name).rows()) names.emplace(row.key());
   }
   for (const Row& row : table("gaudi/collectives").rows()) {
-    if (upper(row.key()) == row.key()) names.insert(fmt::format("torch.distributed.ReduceOp.{}", row.key()));
+    if (upper(row.key()) == row.key()) names.insert(std::format("torch.distributed.ReduceOp.{}", row.key()));
   }
   return names;
 }

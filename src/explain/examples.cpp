@@ -56,7 +56,7 @@ std::vector<ExampleResult> scan_example(const Rule& rule) {
       const CheckOptions options{
           .target = Target::choose(choice), .verify_edits = false, .threads = 1, .list_unknown_apis = true};
       const auto findings = survey_project(walk_project(file, {}), options, false).findings;
-      const auto found = std::find_if(findings.begin(), findings.end(), [&](auto& one) { return one.rule == rule.id; });
+      const auto found = std::ranges::find_if(findings, [&](auto& one) { return one.rule == rule.id; });
       if (found == findings.end()) continue;
       result.flags = flags;
       result.finding = *found;

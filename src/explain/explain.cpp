@@ -1,8 +1,7 @@
 #include "explain/explain.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "explain/api_facts.h"
 #include "explain/examples.h"
@@ -35,7 +34,7 @@ std::string hanging(std::string_view label, std::string_view text) {
   return lines + "\n";
 }
 
-std::string target_label(std::string_view title) { return fmt::format("  {:<10}", title); }
+std::string target_label(std::string_view title) { return std::format("  {:<10}", title); }
 
 std::string source_section(const std::set<std::string>& sources) {
   std::string text = "\nSource\n";
@@ -44,18 +43,18 @@ std::string source_section(const std::set<std::string>& sources) {
 }
 
 std::string explain_rule(const Rule& rule) {
-  std::string text = fmt::format("{}: {}\n\n{}", rule.id, rule.title, hanging("", rule.reason));
+  std::string text = std::format("{}: {}\n\n{}", rule.id, rule.title, hanging("", rule.reason));
   if (!rule.example.empty()) {
     text += "\nExample\n";
     for (const std::string_view line : split(trim(rule.example), '\n')) {
-      text += line.empty() ? "\n" : fmt::format("  {}\n", line);
+      text += line.empty() ? "\n" : std::format("  {}\n", line);
     }
     const std::vector<ExampleResult> results = scan_example(rule);
-    if (std::any_of(results.begin(), results.end(), [](const ExampleResult& one) { return one.finding.has_value(); })) {
+    if (std::ranges::any_of(results, [](const ExampleResult& one) { return one.finding.has_value(); })) {
       text += "\nWhat a scan says of it\n";
       for (const auto& [title, flags, finding] : results) {
         text += hanging(target_label(title),
-                        finding ? fmt::format("{}{}: {}. {}", flags.empty() ? "" : "(" + flags + ") ",
+                        finding ? std::format("{}{}: {}. {}", flags.empty() ? "" : "(" + flags + ") ",
                                               level_name(finding->level), finding->message, finding->remedy)
                                 : "nothing under this rule");
       }
@@ -71,7 +70,7 @@ std::string explain_rule(const Rule& rule) {
   const std::string wanted = lower(leaf_of(topic));
   for (const Rule* rule : all_rules()) {
     topics.emplace_back(rule->id);
-    if (!wanted.empty() && contains(rule->id, wanted)) near.emplace_back(rule->id);
+    if (!wanted.empty() && rule->id.contains(wanted)) near.emplace_back(rule->id);
   }
   for (const std::string& api : listed_apis()) {
     topics.push_back(api);
@@ -79,7 +78,7 @@ std::string explain_rule(const Rule& rule) {
   }
   if (const std::string meant = likely_meant(topic, topics); near.empty() && !meant.empty()) near.push_back(meant);
   near.resize(std::min<size_t>(near.size(), 4));
-  throw Error(fmt::format("{} is no rule or API that offramp has heard of; {}", topic,
+  throw Error(std::format("{} is no rule or API that offramp has heard of; {}", topic,
                           near.empty() ? "`offramp explain` lists the rules" : "try " + join(near, ", ")));
 }
 
@@ -97,7 +96,7 @@ std::string explain_api(std::string_view topic) {
       text += hanging(target_label(&fact == &facts.front() ? vendor.title() : ""), fact.text);
       if (!fact.replacement.empty()) replacement = fact.replacement;
       for (const std::string_view id : fact.row->list("source")) {
-        sources.insert(fmt::format("{} (confidence: {})", source_text(id), (*fact.row)["confidence"]));
+        sources.insert(std::format("{} (confidence: {})", source_text(id), (*fact.row)["confidence"]));
       }
       const bool leaves_device = fact.text.starts_with("runs on the host") || fact.text.starts_with("raises");
       if (leaves_device) replacement = api + "(x.cpu(), ...).to(x.device)  # the same, in plain sight";
@@ -105,7 +104,7 @@ std::string explain_api(std::string_view topic) {
     if (!replacement.empty()) example += target_label(vendor.title()) + replacement + "\n";
   }
   if (sources.empty()) fail_on_topic(topic);
-  if (!example.empty()) text += fmt::format("\nExample\n{}{}\n{}", target_label("CUDA"), api, example);
+  if (!example.empty()) text += std::format("\nExample\n{}{}\n{}", target_label("CUDA"), api, example);
   return text + source_section(sources);
 }
 
@@ -113,7 +112,7 @@ std::string explain_api(std::string_view topic) {
 
 std::string list_rules() {
   std::string text;
-  for (const Rule* rule : all_rules()) text += fmt::format("{:<28}{}\n", rule->id, rule->title);
+  for (const Rule* rule : all_rules()) text += std::format("{:<28}{}\n", rule->id, rule->title);
   return text;
 }
 

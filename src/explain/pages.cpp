@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "explain/api_facts.h"
 #include "explain/examples.h"
@@ -17,15 +17,15 @@ std::string rules_page() {
   std::string index = "| Rule | Finds |\n|---|---|\n";
   std::string sections;
   for (const Rule* rule : all_rules()) {
-    index += fmt::format("| [`{0}`](#{0}) | {1} |\n", rule->id, rule->title);
-    sections += fmt::format("\n## {}\n\n{}. {}\n", rule->id, rule->title, rule->reason);
+    index += std::format("| [`{0}`](#{0}) | {1} |\n", rule->id, rule->title);
+    sections += std::format("\n## {}\n\n{}. {}\n", rule->id, rule->title, rule->reason);
     if (!rule->example.empty()) {
       const bool is_python = example_file_name(*rule).ends_with(".py");
-      sections += fmt::format("\n```{}\n{}\n```\n", is_python ? "python" : "", trim(rule->example));
+      sections += std::format("\n```{}\n{}\n```\n", is_python ? "python" : "", trim(rule->example));
     }
-    sections += fmt::format("\nSource: [{}](support.md#sources).\n", replace_all(rule->source, ",", ", "));
+    sections += std::format("\nSource: [{}](support.md#sources).\n", replace_all(rule->source, ",", ", "));
   }
-  return fmt::format(
+  return std::format(
       "{}# Rules\n\n`offramp explain RULE` also shows what each target makes of the example. "
       "`# offramp: ignore[RULE]` silences a line.\n\n{}{}",
       kGenerated, index, sections);
@@ -53,29 +53,28 @@ std::string support_page() {
     const auto left = api_facts(api, ascend);
     const auto right = api_facts(api, gaudi);
     const auto is_limit = [](const ApiFact& fact) { return fact.is_limit; };
-    if (std::none_of(left.begin(), left.end(), is_limit) && std::none_of(right.begin(), right.end(), is_limit))
-      continue;
-    const std::string cells = fmt::format("{} | {}", support_cell(left), support_cell(right));
+    if (std::ranges::none_of(left, is_limit) && std::ranges::none_of(right, is_limit)) continue;
+    const std::string cells = std::format("{} | {}", support_cell(left), support_cell(right));
     auto& rows = sections[support_section(api)];
-    const auto same = std::find_if(rows.begin(), rows.end(), [&](const auto& row) { return row.second == cells; });
+    const auto same = std::ranges::find_if(rows, [&](const auto& row) { return row.second == cells; });
     if (same == rows.end()) {
-      rows.emplace_back(fmt::format("`{}`", api), cells);
+      rows.emplace_back(std::format("`{}`", api), cells);
     } else {
-      same->first += fmt::format(" `{}`", api);
+      same->first += std::format(" `{}`", api);
     }
   }
-  std::string page = fmt::format(
+  std::string page = std::format(
       "{}# Support by API\n\nThe APIs that need a change or have a limit on {} or {}, and where other chips differ. "
       "`offramp explain API` adds\nthe source, and also answers for the APIs that are not here. None of this was "
       "checked "
       "on an NPU or HPU.\n",
       kGenerated, (*ascend.chip)["title"], (*gaudi.chip)["title"]);
   for (const auto& [title, rows] : sections) {
-    page += fmt::format("\n## {}\n\n| API | Ascend | Gaudi |\n|---|---|---|\n", title);
-    for (const auto& [names, cells] : rows) page += fmt::format("| {} | {} |\n", names, cells);
+    page += std::format("\n## {}\n\n| API | Ascend | Gaudi |\n|---|---|---|\n", title);
+    for (const auto& [names, cells] : rows) page += std::format("| {} | {} |\n", names, cells);
   }
   page += "\n## Sources\n\n| Name | Source |\n|---|---|\n";
-  for (const Row& row : table("sources").rows()) page += fmt::format("| {} | {} |\n", row.key(), row["source"]);
+  for (const Row& row : table("sources").rows()) page += std::format("| {} | {} |\n", row.key(), row["source"]);
   return page;
 }
 

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <set>
 #include <tuple>
 
@@ -18,7 +18,7 @@ bool is_tensor_difference(const Difference& difference) {
                                                 : difference.section == Section::Dataset && difference.step >= 0;
 }
 
-std::string time_of(int step) { return step <= 0 ? "before step 1" : fmt::format("after step {}", step); }
+std::string time_of(int step) { return step <= 0 ? "before step 1" : std::format("after step {}", step); }
 
 std::string some_keys(const Group& group) {
   constexpr size_t kNamed = 3;
@@ -27,7 +27,7 @@ std::string some_keys(const Group& group) {
   for (const Difference* difference : group) {
     if (all.insert(difference->key).second && keys.size() < kNamed) keys.push_back(difference->key);
   }
-  return join(keys, ", ") + (all.size() > kNamed ? fmt::format(" and {} more", all.size() - kNamed) : "");
+  return join(keys, ", ") + (all.size() > kNamed ? std::format(" and {} more", all.size() - kNamed) : "");
 }
 
 std::string tensor_sentence(const Group& group) {
@@ -38,15 +38,15 @@ std::string tensor_sentence(const Group& group) {
   if (first.section == Section::Weights) {
     double distance = 0;
     for (const Difference* difference : group) distance = std::max(distance, difference->distance.value_or(0));
-    const std::string size = detail.empty() ? fmt::format(", by up to {:.2g} of a tensor's norm", distance) : "";
-    if (first.step == 0) return fmt::format("the initial weights differ{} ({}){}", detail, keys, size);
-    return fmt::format("the weights differ {}{} ({}){}", time_of(first.step), detail, keys, size);
+    const std::string size = detail.empty() ? std::format(", by up to {:.2g} of a tensor's norm", distance) : "";
+    if (first.step == 0) return std::format("the initial weights differ{} ({}){}", detail, keys, size);
+    return std::format("the weights differ {}{} ({}){}", time_of(first.step), detail, keys, size);
   }
-  const std::string where = fmt::format("in the batches of step {}", first.step + 1);
+  const std::string where = std::format("in the batches of step {}", first.step + 1);
   if (how == "reordered")
-    return fmt::format("the data is reordered: the same samples come in another order {} ({})", where, keys);
+    return std::format("the data is reordered: the same samples come in another order {} ({})", where, keys);
   const char* subject = first.moment == Moment::Labels ? "labels are" : "data is";
-  return fmt::format("the {} different {}{} ({})", subject, where, detail, keys);
+  return std::format("the {} different {}{} ({})", subject, where, detail, keys);
 }
 
 std::string sentence_for(const Group& group, size_t rank_count) {
@@ -58,24 +58,24 @@ std::string sentence_for(const Group& group, size_t rank_count) {
   if (is_tensor_difference(first)) {
     text = tensor_sentence(group);
   } else if (first.key.starts_with("state.")) {
-    text = fmt::format("the random generator of {} is in another state {}: one run drew more numbers",
+    text = std::format("the random generator of {} is in another state {}: one run drew more numbers",
                        first.key.substr(6), time_of(first.step + 1));
   } else if (first.key.starts_with("seed.") && first.bench == first.cmp) {
-    text = fmt::format("neither run sets a seed for {}", first.key.substr(5));
+    text = std::format("neither run sets a seed for {}", first.key.substr(5));
   } else if (first.key == "device_draws") {
     text = "the run draws random numbers on the device, and each kind of device has its own generator";
   } else if (first.key == "observed.first_loss") {
-    text = fmt::format("the first loss is {} and {}", value(first.bench), value(first.cmp));
+    text = std::format("the first loss is {} and {}", value(first.bench), value(first.cmp));
   } else {
-    text = fmt::format("{} is {} and {}", first.label, value(first.bench), value(first.cmp));
-    if (const std::string keys = some_keys(group); keys != first.label) text += fmt::format(" ({})", keys);
+    text = std::format("{} is {} and {}", first.label, value(first.bench), value(first.cmp));
+    if (const std::string keys = some_keys(group); keys != first.label) text += std::format(" ({})", keys);
   }
   std::set<int> ranks;
   for (const Difference* difference : group) {
     if (difference->ranks.empty()) return text;
     ranks.insert(difference->ranks.begin(), difference->ranks.end());
   }
-  return ranks.size() < rank_count ? fmt::format("{}, on rank {}", text, rank_ranges({ranks.begin(), ranks.end()}))
+  return ranks.size() < rank_count ? std::format("{}, on rank {}", text, rank_ranges({ranks.begin(), ranks.end()}))
                                    : text;
 }
 
@@ -86,13 +86,13 @@ std::vector<Group> group_differences(const std::vector<Difference>& differences)
     std::string name = d.label == "lr" ? d.label : lower(d.key.substr(d.key.rfind('.') + 1));
     if (d.key.starts_with("seed.") && d.bench != d.cmp) name = "seed";
     const auto spelling = [](const std::optional<std::string>& text) {
-      return text && number_in(*text) ? fmt::format("{}", *number_in(*text)) : text.value_or("");
+      return text && number_in(*text) ? std::format("{}", *number_in(*text)) : text.value_or("");
     };
     const std::string identity = is_tensor_difference(d)
-                                     ? fmt::format("{} {} {}", d.step, static_cast<int>(d.moment), d.label.substr(0, 9))
-                                     : fmt::format("{} {} {}", name, spelling(d.bench), spelling(d.cmp));
+                                     ? std::format("{} {} {}", d.step, static_cast<int>(d.moment), d.label.substr(0, 9))
+                                     : std::format("{} {} {}", name, spelling(d.bench), spelling(d.cmp));
     const auto [place, is_new] =
-        places.try_emplace(fmt::format("{} {}", static_cast<int>(d.severity), identity), groups.size());
+        places.try_emplace(std::format("{} {}", static_cast<int>(d.severity), identity), groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(&d);
   }
@@ -111,7 +111,7 @@ struct Reach {
     };
     training = true;
     scheduled = scheduled || first.key.starts_with("scheduler");
-    if (std::any_of(group.begin(), group.end(), in_optimizer)) return;
+    if (std::ranges::any_of(group, in_optimizer)) return;
     const bool at_start = first.stage < Stage::OptimizerChoice || first.stage == Stage::RandomCalls ||
                           first.section == Section::Pip || first.moment == Moment::Generator;
     first_weights = first_weights || at_start;

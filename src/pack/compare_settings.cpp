@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <set>
 
 #include "pack/judging.h"
@@ -36,7 +36,7 @@ const Row& policy_for(Section section, const std::string& key) {
     return all;
   }();
   std::string name = lower(key.substr(0, key.find('#')));
-  if (section != Section::Hyperparameters) name = fmt::format("{}:{}", section_name(section), name);
+  if (section != Section::Hyperparameters) name = std::format("{}:{}", section_name(section), name);
   const auto fits = [&](const auto& pattern) { return fits_pattern(pattern.first, name); };
   return *std::find_if(patterns.begin(), patterns.end() - 1, fits)->second;
 }
@@ -76,11 +76,11 @@ bool same_value(std::string_view bench, std::string_view cmp) {
 bool looks_like_path(std::string_view key, const std::optional<std::string>& value) {
   if (!value) return false;
   const bool rooted = value->starts_with('/') || value->starts_with('.') || value->starts_with('~');
-  if (contains(key, "model")) return rooted;
+  if (key.contains("model")) return rooted;
   // Prompts, markup and patterns may hold a slash too.
   if (!rooted && value->find_first_of(" <>|\\") != std::string::npos) return false;
   const std::string extension = std::filesystem::path(*value).extension();
-  return (contains(*value, "/") && !number_in(split(*value, '/').front())) ||
+  return (value->contains("/") && !number_in(split(*value, '/').front())) ||
          one_of(extension, {".zip", ".pt", ".pth", ".ckpt", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".txt", ".log",
                             ".csv", ".py"});
 }
@@ -90,8 +90,7 @@ std::string_view public_version(std::string_view version) { return version.subst
 
 bool is_cuda_package(const std::string& name) {
   const std::vector<Row>& rows = table("requirements").rows();
-  return std::any_of(rows.begin(), rows.end(),
-                     [&](const Row& row) { return fits_pattern(std::string(row.key()), name); });
+  return std::ranges::any_of(rows, [&](const Row& row) { return fits_pattern(std::string(row.key()), name); });
 }
 
 std::string_view last_name(std::string_view key) { return key.substr(key.rfind('.') + 1); }
@@ -123,8 +122,8 @@ void pair_variables(Both<Facts>& settings) {
 // The port turns a TF32 switch into the HF32 one, so that counts where it is not at its default.
 void pair_switches(Facts& side) {
   for (const auto& [operation, usual] : {std::pair("matmul", "false"), {"conv", "true"}}) {
-    const auto own = side.extract(fmt::format("switch.hf32_{}", operation));
-    if (!own.empty() && own.mapped() != usual) side[fmt::format("switch.tf32_{}", operation)] = own.mapped();
+    const auto own = side.extract(std::format("switch.hf32_{}", operation));
+    if (!own.empty() && own.mapped() != usual) side[std::format("switch.tf32_{}", operation)] = own.mapped();
   }
 }
 
@@ -161,11 +160,11 @@ std::string setting_label(const Difference& difference, const Both<Facts>& setti
     if (key.starts_with("seed.")) return subject + "'s seed";
     return key.starts_with("calls.") ? "the number of calls of " + subject : key;
   }
-  if (difference.section == Section::Pip || name == "type" || is_digits(name) || contains(key, "(")) return key;
+  if (difference.section == Section::Pip || name == "type" || is_digits(name) || key.contains("(")) return key;
   const auto type = settings.bench.find(owner + ".type");
   if (name == "training") return "training (train or eval mode)";
   if (one_of(name, {"initial_lr", "init_learning_rate"})) return "lr";
-  if (key.starts_with("function.")) return fmt::format("{}'s {}", last_name(owner), name);
+  if (key.starts_with("function.")) return std::format("{}'s {}", last_name(owner), name);
   if (key.starts_with("optimizer") && one_of(name, {"tensors", "elements"})) return "the optimizer's number of " + name;
   if (key.starts_with("scaler")) return "the loss scaler's " + name;
   return type != settings.bench.end() && !type->second.starts_with('_') && difference.stage != Stage::Arguments

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <unordered_map>
 
 #include "pack/judging.h"
@@ -15,7 +15,7 @@ constexpr double kRoundingShare = 1e-3;
 constexpr double kMagnifiedShare = 0.05;
 constexpr double kOtherArithmeticShare = 0.25;
 
-bool is_exact_type(const TensorFacts& tensor) { return !tensor.dtype.empty() && !contains(tensor.dtype, "float"); }
+bool is_exact_type(const TensorFacts& tensor) { return !tensor.dtype.empty() && !tensor.dtype.contains("float"); }
 
 // Relative to the norm: the last few bits.
 double rounding_of(const TensorFacts& tensor) {
@@ -53,10 +53,10 @@ double tensor_distance(const TensorFacts& a, const TensorFacts& b) {
 }
 
 std::string tensor_text(const TensorFacts& tensor) {
-  const std::string figures = fmt::format("mean {:.7g}, norm {:.7g}", tensor.mean, tensor.norm);
+  const std::string figures = std::format("mean {:.7g}, norm {:.7g}", tensor.mean, tensor.norm);
   if (tensor.hash.empty()) return figures;
-  const std::string broken = tensor.nonfinite > 0 ? fmt::format(", {} not finite", tensor.nonfinite) : "";
-  return fmt::format("{} {}, {}{}, hash {}", tensor.dtype, tensor.shape, figures, broken, tensor.hash.substr(0, 8));
+  const std::string broken = tensor.nonfinite > 0 ? std::format(", {} not finite", tensor.nonfinite) : "";
+  return std::format("{} {}, {}{}, hash {}", tensor.dtype, tensor.shape, figures, broken, tensor.hash.substr(0, 8));
 }
 
 std::string_view batch_kind(std::string_view key) { return key.substr(key.find('/') + 1, 4); }
@@ -97,8 +97,8 @@ struct TensorComparer::Pair {
   [[nodiscard]] std::string mismatch() const {
     if (bench == nullptr || cmp == nullptr) return bench == nullptr ? "only in cmp" : "only in bench";
     if (have_hashes(*bench, *cmp)) {
-      if (bench->shape != cmp->shape) return fmt::format("the shape is {} and {}", bench->shape, cmp->shape);
-      if (bench->dtype != cmp->dtype) return fmt::format("the dtype is {} and {}", bench->dtype, cmp->dtype);
+      if (bench->shape != cmp->shape) return std::format("the shape is {} and {}", bench->shape, cmp->shape);
+      if (bench->dtype != cmp->dtype) return std::format("the dtype is {} and {}", bench->dtype, cmp->dtype);
     }
     return std::isfinite(distance) ? "" : "one side holds NaN or infinity";
   }
@@ -172,7 +172,7 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
   std::vector<bool> close(pairs.size());
   double all_distances = 0, all_moves = 0;
   size_t comparable = 0;
-  const bool all_identical = std::all_of(pairs.begin(), pairs.end(), [](const Pair& pair) { return pair.identical; });
+  const bool all_identical = std::ranges::all_of(pairs, [](const Pair& pair) { return pair.identical; });
   for (size_t i = 0; i < pairs.size() && !all_identical; ++i) {
     const Pair& pair = pairs[i];
     if (!pair.mismatch().empty()) continue;
@@ -181,13 +181,13 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
     const double moved = can_move ? tensor_distance(*pair.bench, first->second) : 0;
     close[i] =
         pair.identical || pair.is_rounding() || (std::isfinite(moved) && pair.distance <= kRoundingShare * moved);
-    if (!can_move || !std::isfinite(moved) || contains(pair.bench->key, "running_")) continue;
+    if (!can_move || !std::isfinite(moved) || pair.bench->key.contains("running_")) continue;
     ++comparable;
     all_distances += close[i] ? 0 : pair.distance * pair.distance;
     all_moves += moved * moved;
   }
   const double share = all_moves > 0 ? std::sqrt(all_distances / all_moves) : INFINITY;
-  const bool mostly_close = std::count(close.begin(), close.end(), true) * 2 > std::ssize(pairs);
+  const bool mostly_close = std::ranges::count(close, true) * 2 > std::ssize(pairs);
   const bool magnified =
       share <= kMagnifiedShare && (circumstances_.other_rounding || (circumstances_.adaptive && mostly_close));
   for (size_t i = 0; i < pairs.size(); ++i) {
@@ -255,7 +255,7 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
         report(place, pair, incidental ? std::min(severity, Severity::Suspect) : severity, std::move(label), moment);
       };
       const bool may_be_computed =
-          !contains(tensor.key, "/call0/") && moment != Moment::Loaded && !is_exact_type(tensor);
+          !tensor.key.contains("/call0/") && moment != Moment::Loaded && !is_exact_type(tensor);
       if (pair.identical) {
         add(Severity::None, "");
       } else if (std::string mismatch = pair.mismatch(); !mismatch.empty()) {

@@ -1,9 +1,8 @@
 #include "pack/comparison.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <atomic>
+#include <format>
 #include <set>
 #include <unordered_map>
 
@@ -21,17 +20,16 @@ Section section_at(size_t index) { return static_cast<Section>(index); }
 // The kind of device that the machine's variables suggest.
 std::string_view suggested_device(const Entry& variables) {
   std::string names = " " + variables.setting("others");
-  if (contains(names, " HCCL_") && !contains(names, " HABANA")) return "npu";
+  if (names.contains(" HCCL_") && !names.contains(" HABANA")) return "npu";
   for (const auto& [name, value] : variables.settings) names += " " + name;
-  return contains(names, " HABANA") || contains(names, " PT_HPU") ? "hpu" : contains(names, "ASCEND") ? "npu" : "";
+  return names.contains(" HABANA") || names.contains(" PT_HPU") ? "hpu" : names.contains("ASCEND") ? "npu" : "";
 }
 
 bool share_a_name(const Both<Entry>& entries) {
   const auto name = [](const auto& setting) { return setting.first.substr(setting.first.rfind('.') + 1); };
   std::set<std::string> names;
   for (const auto& setting : entries.bench.settings) names.insert(name(setting));
-  return std::any_of(entries.cmp.settings.begin(), entries.cmp.settings.end(),
-                     [&](const auto& setting) { return names.contains(name(setting)); });
+  return std::ranges::any_of(entries.cmp.settings, [&](const auto& setting) { return names.contains(name(setting)); });
 }
 
 class Comparer {
@@ -97,7 +95,7 @@ class Comparer {
     result.device_draws = other_hardware && (random.bench.settings.contains("device_draws") ||
                                              random.cmp.settings.contains("device_draws"));
     for (const auto& [key, value] : packs_.bench.read({Section::Hyperparameters, rank, 0}).settings) {
-      result.adaptive = result.adaptive || (key.starts_with("optimizer") && contains(key, ".eps"));
+      result.adaptive = result.adaptive || (key.starts_with("optimizer") && key.contains(".eps"));
     }
     return result;
   }
@@ -129,9 +127,9 @@ class Comparer {
     for (const auto& [name, pack] : {std::pair("bench", &packs_.bench), {"cmp", &packs_.cmp}}) {
       const Manifest& manifest = pack->manifest();
       if (!manifest.problems.empty())
-        incomplete_.push_back(fmt::format("{} is incomplete: {}", name, manifest.problems));
+        incomplete_.push_back(std::format("{} is incomplete: {}", name, manifest.problems));
       if (manifest.command_status != 0) {
-        incomplete_.push_back(fmt::format("{}'s command ended with status {}", name, manifest.command_status));
+        incomplete_.push_back(std::format("{}'s command ended with status {}", name, manifest.command_status));
       }
     }
     result_.warnings = incomplete_;
@@ -206,7 +204,7 @@ class Comparer {
       Difference& d = differences[i];
       const bool by_step = d.stage == Stage::Observed;
       const std::string identity =
-          fmt::format("{}{}{}\n{}\n{}", static_cast<int>(d.section), static_cast<int>(d.severity), by_step ? d.step : 0,
+          std::format("{}{}{}\n{}\n{}", static_cast<int>(d.section), static_cast<int>(d.severity), by_step ? d.step : 0,
                       d.key, by_step ? d.label : d.bench.value_or("") + "\n" + d.cmp.value_or(""));
       const auto [place, is_new] = folded_.try_emplace(identity, found_.size());
       if (is_new) found_.emplace_back();
@@ -229,7 +227,7 @@ class Comparer {
         const bool meant = pack->is_msprobe() ? other->is_msprobe() : place.step <= pack->manifest().steps;
         if (place.section == Section::Weights && meant && !pack->has(place) &&
             pack->has({Section::Weights, place.rank, 0})) {
-          return fmt::format("{} ends before step {} on rank {}", name, place.step, place.rank);
+          return std::format("{} ends before step {} on rank {}", name, place.step, place.rank);
         }
       }
     }
@@ -244,13 +242,12 @@ class Comparer {
     };
     const bool in_bench = holds(packs_.bench), in_cmp = holds(packs_.cmp);
     const bool of_tensors = section == Section::Weights || section == Section::Dataset;
-    const bool shared = std::any_of(in_both_.begin(), in_both_.end(), [&](const auto& rank) {
-      return std::any_of(rank.second.begin(), rank.second.end(),
-                         [&](const PackPlace& p) { return p.section == section; });
+    const bool shared = std::ranges::any_of(in_both_, [&](const auto& rank) {
+      return std::ranges::any_of(rank.second, [&](const PackPlace& p) { return p.section == section; });
     });
     if (!shared || (of_tensors && !has_tensors_.at(static_cast<size_t>(section)))) {
       check.note = in_bench && in_cmp   ? "the packs hold nothing to compare"
-                   : in_bench != in_cmp ? fmt::format("only {} has it", in_bench ? "bench" : "cmp")
+                   : in_bench != in_cmp ? std::format("only {} has it", in_bench ? "bench" : "cmp")
                                         : "neither pack has it";
     } else if (of_tensors) {
       check.note = cut_short();
@@ -284,15 +281,15 @@ std::string_view status_name(Status status) {
 }
 
 std::string Comparison::headline() const {
-  if (!causes.empty()) return fmt::format("Likely cause: {}.", causes.front());
+  if (!causes.empty()) return std::format("Likely cause: {}.", causes.front());
   std::vector<std::string_view> missing;
   for (size_t i = 0; i < checks.size(); ++i) {
     if (checks[i].status == Status::Missing) missing.push_back(kSectionNames[i]);
   }
-  if (!passed) return fmt::format("Not passed: {} could not be compared.", join(missing, ", "));
+  if (!passed) return std::format("Not passed: {} could not be compared.", join(missing, ", "));
   const std::string scope =
       missing.empty() ? "The runs agree" : "The set-ups agree, as far as packs without a command show";
-  return warnings.empty() ? scope + "." : fmt::format("{}, with a warning: {}.", scope, warnings.front());
+  return warnings.empty() ? scope + "." : std::format("{}, with a warning: {}.", scope, warnings.front());
 }
 
 Comparison compare_packs(Pack& bench, Pack& cmp) {
@@ -305,7 +302,7 @@ std::string rank_ranges(const std::vector<int>& ranks) {
   std::vector<std::string> ranges;
   for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    ranges.push_back(first == last ? std::to_string(ranks[first]) : fmt::format("{}-{}", ranks[first], ranks[last]));
+    ranges.push_back(first == last ? std::to_string(ranks[first]) : std::format("{}-{}", ranks[first], ranks[last]));
   }
   return join(ranges, ", ");
 }

@@ -1,74 +1,64 @@
 #include "pack/entry.h"
 
-#include <fmt/format.h>
-#include <rapidjson/document.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <format>
 
-#include "source/lines.h"
+#include "pack/json_nodes.h"
 #include "util/printable.h"
 #include "util/text.h"
 
 namespace offramp {
 namespace {
 
-using JsonNode = rapidjson::Value;
+using Kind = JsonNode::Kind;
 
 constexpr int kDeepestNesting = 32;
 constexpr size_t kLongestKey = 1024;
 
-std::string_view node_string(const JsonNode& node) {
-  return node.IsString() ? std::string_view(node.GetString(), node.GetStringLength()) : "";
-}
-
-double node_number(const JsonNode& node) { return node.IsNumber() ? node.GetDouble() : std::nan(""); }
-
 std::string node_text(const JsonNode& node, int depth) {
-  if (node.IsString()) return std::string(node_string(node));
-  if (node.IsBool()) return node.GetBool() ? "true" : "false";
-  if (node.IsInt64()) return std::to_string(node.GetInt64());
-  if (node.IsUint64()) return std::to_string(node.GetUint64());
-  if (node.IsNumber()) return fmt::format("{:.15g}", node.GetDouble());
-  if (!node.IsArray() || depth > kDeepestNesting) return "none";
+  if (node.kind == Kind::Text || node.kind == Kind::Boolean) return std::string(node.text);
+  if (node.kind == Kind::Natural) return std::to_string(node.whole);
+  if (node.kind == Kind::Negative) return std::to_string(static_cast<int64_t>(node.whole));
+  if (node.kind == Kind::Real) return std::format("{:.15g}", node.number);
+  if (node.kind != Kind::Array || depth > kDeepestNesting) return "none";
   std::vector<std::string> items;
-  for (const JsonNode& item : node.GetArray()) items.push_back(node_text(item, depth + 1));
+  for (const JsonNode& item : node) items.push_back(node_text(item, depth + 1));
   return "[" + join(items, ", ") + "]";
 }
 
 bool is_tensor_node(const JsonNode& node) {
-  return node.HasMember("norm") && node.HasMember("max") && node.HasMember("min") && node.HasMember("mean");
+  return std::ranges::all_of(std::array<std::string_view, 4>{"norm", "max", "min", "mean"},
+                             [&](std::string_view name) { return std::ranges::contains(node, name, &JsonNode::name); });
 }
 
 void read_tensor(const JsonNode& node, TensorFacts& tensor) {
-  for (const auto& member : node.GetObject()) {
-    const std::string_view name = node_string(member.name);
-    const JsonNode& value = member.value;
-    if (name == "min") tensor.min = node_number(value);
-    if (name == "max") tensor.max = node_number(value);
-    if (name == "mean") tensor.mean = node_number(value);
-    if (name == "norm") tensor.norm = node_number(value);
-    if (name == "dtype") tensor.dtype = node_string(value);
-    if (name == "hash") tensor.hash = node_string(value);
-    if (name == "nonfinite" && value.IsInt64()) tensor.nonfinite = value.GetInt64();
-    if (!value.IsArray()) continue;
+  for (const JsonNode& value : node) {
+    const std::string_view name = value.name;
+    if (name == "min") tensor.min = value.number;
+    if (name == "max") tensor.max = value.number;
+    if (name == "mean") tensor.mean = value.number;
+    if (name == "norm") tensor.norm = value.number;
+    if (name == "dtype") tensor.dtype = value.text;
+    if (name == "hash") tensor.hash = value.text;
+    if (name == "nonfinite") tensor.nonfinite = static_cast<int64_t>(value.whole);
+    if (value.kind != Kind::Array) continue;
     if (name == "shape") {
       tensor.shape = "[";
       uint64_t count = 1;
-      for (const JsonNode& item : value.GetArray()) {
-        const uint64_t size = item.IsUint64() ? item.GetUint64() : 0;
-        tensor.shape.append(tensor.shape.size() > 1 ? ", " : "").append(fmt::format_int(size).c_str());
+      for (const JsonNode& item : value) {
+        const uint64_t size = item.kind == Kind::Natural ? item.whole : 0;
+        tensor.shape.append(tensor.shape.size() > 1 ? ", " : "").append(std::to_string(size));
         count *= size;
       }
       tensor.shape += ']';
       tensor.count = static_cast<int64_t>(count);
     }
-    for (const JsonNode& item : value.GetArray()) {
-      if (name == "samples" && item.IsUint()) tensor.samples.push_back(item.GetUint());
-      if (name == "sketch" && tensor.sketch_size < tensor.sketch.size()) {
-        tensor.sketch[tensor.sketch_size++] = node_number(item);
-      }
+    for (const JsonNode& item : value) {
+      if (name == "samples" && item.kind == Kind::Natural) tensor.samples.push_back(static_cast<uint32_t>(item.whole));
+      if (name == "sketch" && tensor.sketch_size < tensor.sketch.size())
+        tensor.sketch[tensor.sketch_size++] = item.number;
     }
   }
 }
@@ -76,16 +66,15 @@ void read_tensor(const JsonNode& node, TensorFacts& tensor) {
 bool flatten_node(const JsonNode& node, std::string key, int depth, Entry& entry) {
   if (depth > kDeepestNesting || key.size() > kLongestKey) return false;
   const auto descend = [&](std::string_view name, const JsonNode& child) {
-    return flatten_node(child, depth == 0 ? std::string(name) : fmt::format("{}.{}", key, name), depth + 1, entry);
+    return flatten_node(child, depth == 0 ? std::string(name) : std::format("{}.{}", key, name), depth + 1, entry);
   };
-  if (node.IsObject() && depth > 0 && is_tensor_node(node)) {
+  if (node.kind == Kind::Object && depth > 0 && is_tensor_node(node)) {
     read_tensor(node, entry.tensors.emplace_back(TensorFacts{.key = std::move(key)}));
-  } else if (node.IsObject()) {
-    return std::all_of(node.MemberBegin(), node.MemberEnd(),
-                       [&](const auto& member) { return descend(node_string(member.name), member.value); });
-  } else if (node.IsArray() && std::any_of(node.Begin(), node.End(), [](const auto& n) { return n.IsObject(); })) {
-    return std::all_of(node.Begin(), node.End(),
-                       [&](const JsonNode& item) { return descend(std::to_string(&item - node.Begin()), item); });
+  } else if (node.kind == Kind::Object) {
+    return std::ranges::all_of(node, [&](const JsonNode& member) { return descend(member.name, member); });
+  } else if (std::ranges::contains(node, Kind::Object, &JsonNode::kind)) {
+    size_t index = 0;
+    return std::ranges::all_of(node, [&](const JsonNode& item) { return descend(std::to_string(index++), item); });
   } else {
     entry.settings[key] = node_text(node, depth);
   }
@@ -97,16 +86,16 @@ std::string json_string(std::string_view text) {
   return '"' + replace_all(replace_all(replace_all(printable(text), "\\", "\\\\"), "\"", "\\\""), "\t", "\\t") + '"';
 }
 
-std::string json_number(double number) { return std::isfinite(number) ? fmt::format("{:.10g}", number) : "null"; }
+std::string json_number(double number) { return std::isfinite(number) ? std::format("{:.10g}", number) : "null"; }
 
 std::string tensor_json(const TensorFacts& t) {
   std::vector<std::string> sketch;
   for (size_t i = 0; i < t.sketch_size; ++i) sketch.push_back(json_number(t.sketch[i]));
-  return fmt::format(
+  return std::format(
       R"({{"dtype":{},"shape":{},"hash":{},"nonfinite":{},"min":{},"max":{},"mean":{},"norm":{},"sketch":[{}]{}}})",
       json_string(t.dtype), t.shape.empty() ? "[]" : t.shape, json_string(t.hash), t.nonfinite, json_number(t.min),
       json_number(t.max), json_number(t.mean), json_number(t.norm), join(sketch, ","),
-      t.samples.empty() ? "" : fmt::format(R"(,"samples":[{}])", fmt::join(t.samples, ",")));
+      t.samples.empty() ? "" : std::format(R"(,"samples":{})", t.samples));
 }
 
 }  // namespace
@@ -123,15 +112,12 @@ std::string Entry::setting(const std::string& key) const {
 }
 
 std::optional<Entry> parse_entry(std::string json) {
-  rapidjson::Document document;
-  char* start = json.data() + (json.size() - without_bom(json).size());
-  document.ParseInsitu<rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag>(start);
-  if (document.HasParseError() || !document.IsObject()) return std::nullopt;
+  const std::vector<JsonNode> nodes = parse_json_nodes(json);
+  if (nodes.empty() || nodes.front().kind != Kind::Object) return std::nullopt;
+  const JsonNode& root = nodes.front();
   Entry entry;
-  if (document.MemberCount() > 0 && document.MemberBegin()->value.IsObject()) {
-    entry.tensors.reserve(document.MemberCount());
-  }
-  if (!flatten_node(document, "", 0, entry)) return std::nullopt;
+  entry.tensors.reserve(std::ranges::count(root, Kind::Object, &JsonNode::kind));
+  if (!flatten_node(root, "", 0, entry)) return std::nullopt;
   return entry;
 }
 

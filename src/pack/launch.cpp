@@ -1,9 +1,8 @@
 #include "pack/launch.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
+#include <format>
 
 #include "pack/secrets.h"
 #include "project/outline.h"
@@ -19,7 +18,7 @@ namespace {
 void add_launch_setting(Facts& facts, const std::string& key, const std::string& value) {
   constexpr int kMostValues = 16;
   for (int copy = 1; copy <= kMostValues; ++copy) {
-    if (facts.try_emplace(copy == 1 ? key : fmt::format("{}#{}", key, copy), value).first->second == value) return;
+    if (facts.try_emplace(copy == 1 ? key : std::format("{}#{}", key, copy), value).first->second == value) return;
   }
 }
 
@@ -62,14 +61,14 @@ class LaunchScript {
       facts.variables[std::string(name)] = expand(values.rbegin()->second, values.rbegin()->first, 0);
     }
     for (const Outline::Command& command : outline_.commands) {
-      const auto launcher = std::find_if(command.words.begin(), command.words.end(), starts_training);
+      const auto launcher = std::ranges::find_if(command.words, starts_training);
       // A string or an array of flags is a command of its own.
       const bool only_flags = !command.words.empty() && command.words.front().starts_with("--");
       if (!only_flags && (launcher == command.words.end() || command.words.front() == "echo")) continue;
       std::vector<std::string> words;
       for (auto word = only_flags ? command.words.begin() : launcher + 1; word != command.words.end(); ++word) {
         const std::string expanded = expand(*word, word->data(), 0);
-        if (word->starts_with('$') && (contains(expanded, "--") || expanded.empty() || contains(*word, "@"))) continue;
+        if (word->starts_with('$') && (expanded.contains("--") || expanded.empty() || word->contains("@"))) continue;
         if (word->ends_with(".py") || *word == "-m") {
           add_command_line(words, facts.hyperparameters);
           words.clear();
@@ -145,25 +144,25 @@ void add_command_line(const std::vector<std::string>& words, Facts& hyperparamet
       const size_t equals = word.find('=');
       add_launch_setting(hyperparameters, command_key(word.substr(0, equals)),
                          std::string(unquoted(word.substr(equals + 1))));
-    } else if (is_flag_word(word) || (names_secret && !contains(word, "/"))) {
+    } else if (is_flag_word(word) || (names_secret && !word.contains("/"))) {
       if (word == "--") continue;
       std::vector<std::string_view> values;
       if (next_is_value() || names_secret) values.push_back(words[++i]);
       while (next_is_value() && !is_override_word(words[i + 1])) values.push_back(words[++i]);
       add_launch_setting(hyperparameters, command_key(word), values.empty() ? "true" : join(values, " "));
     } else {
-      add_launch_setting(hyperparameters, fmt::format("command.{}", ++position), word);
+      add_launch_setting(hyperparameters, std::format("command.{}", ++position), word);
     }
   }
 }
 
 void add_launch_file(const std::filesystem::path& path, LaunchFacts& facts) {
   const FileKind kind = kind_of_file(path);
-  const std::string text = read_file(path, size_limit(FileKind::Shell) + 1);
   if (kind != FileKind::Shell && !is_config(kind)) {
-    throw Error(fmt::format("{} is no shell script, YAML, JSON or TOML file; a command goes after --", path.string()));
+    read_file(path, 1);  // for the cause, if it cannot be read
+    throw Error(std::format("{} is no shell script, YAML, JSON or TOML file; a command goes after --", path.string()));
   }
-  if (text.size() > size_limit(FileKind::Shell)) throw Error(fmt::format("{} is over 1 MiB", path.string()));
+  const std::string text = read_text_file(path, size_limit(kind));
   if (kind == FileKind::Shell) {
     const std::string script = replace_all(without_bom(text), "\r\n", "\n");
     return LaunchScript(script).add_to(facts);
@@ -172,7 +171,7 @@ void add_launch_file(const std::filesystem::path& path, LaunchFacts& facts) {
     add_config_values(read_config(text, kind), facts.hyperparameters);
   } catch (const ConfigError& error) {
     const auto line = 1 + std::count(text.begin(), text.begin() + std::min<size_t>(error.offset, text.size()), '\n');
-    throw Error(fmt::format("{}:{}: this does not parse", path.string(), line));
+    throw Error(std::format("{}:{}: this is {}", path.string(), line, error.what()));
   }
 }
 
@@ -180,7 +179,7 @@ void add_found_config(const std::filesystem::path& path, std::string_view flag, 
   constexpr size_t kMostValues = 5000, kMostValuesOfUnnamedJson = 64;
   const std::string name = lower(path.filename().string()), hints = name + lower(flag);
   const auto says = [&](std::initializer_list<std::string_view> parts) {
-    return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) { return contains(hints, part); });
+    return std::ranges::any_of(parts, [&](std::string_view part) { return hints.contains(part); });
   };
   if (is_secret(name, "text") || says({"tokenizer", "vocab"})) return;
   std::vector<ConfigValue> values;
@@ -191,8 +190,8 @@ void add_found_config(const std::filesystem::path& path, std::string_view flag, 
   }
   const bool is_named = says({"conf", "cfg", "param", "setting", "args", "deepspeed", "option"});
   const bool is_list = !values.empty() && (values.front().path.empty() || values.front().path.front().is_item());
-  const bool has_list = std::any_of(values.begin(), values.end(), [](const ConfigValue& value) {
-    return std::any_of(value.path.begin(), value.path.end(), [](const ConfigStep& step) { return step.is_item(); });
+  const bool has_list = std::ranges::any_of(values, [](const ConfigValue& value) {
+    return std::ranges::any_of(value.path, [](const ConfigStep& step) { return step.is_item(); });
   });
   const bool like_data = has_list || values.size() > kMostValuesOfUnnamedJson || says({"data", "label", "sample"});
   if (is_list || values.size() > kMostValues || (name.ends_with(".json") && !is_named && like_data)) return;

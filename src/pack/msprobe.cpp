@@ -1,8 +1,7 @@
 #include "pack/msprobe.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "pack/packages.h"
 #include "pack/secrets.h"
@@ -21,10 +20,10 @@ Facts msprobe_calls(const Entry& entry, bool only_users) {
     const std::string item = key.substr(0, key.rfind('.')), name = item.substr(0, item.rfind('.'));
     const std::string stack = entry.setting(item + ".stack");
     const std::vector<std::string_view> frame = split(std::string_view(stack).substr(stack.rfind("File ") + 1), ',');
-    if (only_users && contains(frame.front(), "-packages/")) continue;
-    calls["calls." + name] = fmt::format("{}", counts[name] += number_in(value).value_or(0));
+    if (only_users && frame.front().contains("-packages/")) continue;
+    calls["calls." + name] = std::format("{}", counts[name] += number_in(value).value_or(0));
     if (frame.size() > 1) {
-      calls.try_emplace("site." + name, fmt::format("{}:{}", split(frame[0], '/').back(), split(frame[1], ' ').back()));
+      calls.try_emplace("site." + name, std::format("{}:{}", split(frame[0], '/').back(), split(frame[1], ' ').back()));
     }
   }
   return calls;
@@ -63,7 +62,7 @@ bool msprobe_keeps_secrets(Section section) { return section == Section::Env || 
 Entry msprobe_packages(std::string_view text) {
   Entry entry;
   for (const std::string_view line : split(without_bom(text), '\n')) {
-    if (!contains(line, "=")) continue;
+    if (!line.contains("=")) continue;
     entry.settings.try_emplace(package_key(trim(line.substr(0, line.find('=')))),
                                trim(line.substr(line.rfind('=') + 1)));
   }

@@ -1,10 +1,10 @@
 #include "pack/pack.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "pack/msprobe.h"
@@ -19,8 +19,8 @@ constexpr std::string_view kFormatName = "offramp-pack";
 
 std::string member_name(const PackPlace& place) {
   std::string name(section_name(place.section));
-  if (place.rank != kEverywhere) name += fmt::format("/rank{}", place.rank);
-  if (place.step != kEverywhere) name += fmt::format("/step{}", place.step);
+  if (place.rank != kEverywhere) name += std::format("/rank{}", place.rank);
+  if (place.step != kEverywhere) name += std::format("/step{}", place.step);
   return name + ".json";
 }
 
@@ -41,7 +41,7 @@ std::optional<PackPlace> place_of_member(std::string_view name) {
 
 // What data-parallel, sharding and compiling wrappers put into a name.
 std::string without_wrappers(const std::string& key) {
-  if (!contains(key, "module.") && !contains(key, "_orig_mod.")) return key;
+  if (!key.contains("module.") && !key.contains("_orig_mod.")) return key;
   const size_t start = key.find('/') + 1;
   std::vector<std::string_view> parts = split(std::string_view(key).substr(start), '.');
   const auto is_wrapper = [](std::string_view part) {
@@ -69,7 +69,7 @@ int whole_number(const std::string& text) { return is_digits(text) && text.size(
 }  // namespace
 
 std::optional<Section> section_named(std::string_view name) {
-  const auto* found = std::find(kSectionNames.begin(), kSectionNames.end(), name);
+  const auto* found = std::ranges::find(kSectionNames, name);
   if (found == kSectionNames.end()) return std::nullopt;
   return static_cast<Section>(found - kSectionNames.begin());
 }
@@ -78,7 +78,7 @@ void write_pack(const std::filesystem::path& path, const Manifest& manifest, con
   std::map<std::string, std::string> files;
   for (const auto& [place, entry] : entries) files[member_name(place)] = format_entry(entry);
   const std::string rest = format_entry({{{"producer", "offramp " OFFRAMP_VERSION}, {"problems", manifest.problems}}});
-  files[kManifestFile] = fmt::format(
+  files[kManifestFile] = std::format(
       "{{\n\"format\": \"{}\",\n\"version\": {},\n\"has_command\": {},\n\"steps\": {},\n\"command_status\": {},{}",
       kFormatName, kPackVersion, manifest.has_command, manifest.steps, manifest.command_status, rest.substr(1));
   write_zip(path, files);
@@ -100,7 +100,7 @@ void Pack::read_manifest() {
   const Entry entry = parse(kManifestFile, zip_.read(kManifestFile));
   const std::string version = entry.setting("version");
   if (number_in(version) > kPackVersion) {
-    zip_.refuse(fmt::format("its format version {} is newer than this offramp reads ({}); upgrade offramp", version,
+    zip_.refuse(std::format("its format version {} is newer than this offramp reads ({}); upgrade offramp", version,
                             kPackVersion));
   }
   if (entry.setting("format") != kFormatName || whole_number(version) < 1) {
@@ -112,7 +112,7 @@ void Pack::read_manifest() {
 
 Entry Pack::parse(const std::string& member, std::string text) const {
   std::optional<Entry> entry = parse_entry(std::move(text));
-  if (!entry) zip_.refuse(fmt::format("`{}` is damaged: it is no JSON object, or nests too deeply", member));
+  if (!entry) zip_.refuse(std::format("`{}` is damaged: it is no JSON object, or nests too deeply", member));
   return std::move(*entry);
 }
 
@@ -143,7 +143,7 @@ void Pack::align_with(const Pack& ours) {
     std::set<std::string> seen;
     for (const TensorFacts& tensor : ours.read(place).tensors) {
       const std::string prefix = tensor.key.substr(0, tensor.key.find('/', tensor.key.find('/') + 1) + 1);
-      if (contains(prefix, "/call") && seen.insert(prefix).second) calls[place.rank].emplace_back(place.step, prefix);
+      if (prefix.contains("/call") && seen.insert(prefix).second) calls[place.rank].emplace_back(place.step, prefix);
     }
   }
   for (auto& [rank, list] : calls) list.emplace_back(list.back().first + 1, "micro0/call0/");

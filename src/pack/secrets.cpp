@@ -43,7 +43,7 @@ bool any_secret_word(std::string_view kind, Test test) {
 
 // A service's prefix, or a long run of letters and digits in no order.
 bool looks_like_token(std::string_view word) {
-  const auto digits = std::count_if(word.begin(), word.end(), [](char c) { return c >= '0' && c <= '9'; });
+  const auto digits = std::ranges::count_if(word, [](char c) { return c >= '0' && c <= '9'; });
   const bool mixed = digits > 0 || word != lower(word);
   if (word.size() >= 12 && any_secret_word("prefix", [&](std::string_view p) { return word.starts_with(p); })) {
     return mixed || word.size() >= 20;
@@ -59,7 +59,7 @@ std::string without_url_credentials(std::string text) {
     const size_t start = at + 3, end = std::min(text.find_first_of(" \t\n", start), text.size());
     std::string rest = text.substr(start, end - start);
     if (const size_t user = rest.rfind('@'); user != rest.npos) rest = std::string(kRedacted) + rest.substr(user);
-    const size_t cut = rest.find_first_of(contains(rest, "hook") ? "/?#;" : "?#;");
+    const size_t cut = rest.find_first_of(rest.contains("hook") ? "/?#;" : "?#;");
     if (cut != rest.npos) rest = rest.substr(0, cut + 1) + std::string(kRedacted);
     text.replace(start, end - start, rest);
   }
@@ -93,10 +93,10 @@ bool is_secret_setting(std::string_view key, std::string_view value) {
 }
 
 std::string cleaned_value(const std::string& text) {
-  if (text.size() > kLongestValue || contains(text, "-----BEGIN")) return std::string(kRedacted);
+  if (text.size() > kLongestValue || text.contains("-----BEGIN")) return std::string(kRedacted);
   // user:password@host, with no scheme.
   const size_t at = text.rfind('@');
-  if (at != text.npos && text.find(':') < at && !contains(text, "://")) {
+  if (at != text.npos && text.find(':') < at && !text.contains("://")) {
     return std::string(kRedacted) + without_embedded_secrets(text.substr(at));
   }
   return without_embedded_secrets(without_url_credentials(text));
@@ -110,7 +110,7 @@ bool is_secret(std::string_view name, std::string_view value) {
   const bool plain_number = number_in(value) && (value.size() < 9 || !is_digits(value));
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
-    if (any_secret_word("always", [&](std::string_view part) { return contains(word, part); })) return true;
+    if (any_secret_word("always", [&](std::string_view part) { return word.contains(part); })) return true;
     if (i + 1 == words.size() && any_secret_word("last", [&](std::string_view last) { return word == last; })) {
       return word != "pwd" || !value.starts_with('/');
     }
@@ -132,7 +132,7 @@ void Secrets::learn(const Facts& settings) {
 std::string Secrets::without_known(std::string text) const {
   for (const std::string& secret : known_) {
     // A short one may be an ordinary word or number too.
-    if (secret.size() >= 8 ? contains(text, secret) : text == secret && !number_in(text)) {
+    if (secret.size() >= 8 ? text.contains(secret) : text == secret && !number_in(text)) {
       text = replace_all(text, secret, kRedacted);
     }
   }

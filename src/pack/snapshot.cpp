@@ -1,12 +1,13 @@
 #include "pack/snapshot.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
+#include <print>
 #include <set>
 
 #include "pack/launch.h"
@@ -49,7 +50,7 @@ void check_pack_path(const std::filesystem::path& output) {
   if (access(folder.c_str(), W_OK) != 0) fail_on_file("write", output, errno);
   if (!std::filesystem::exists(output)) return;
   if (!std::filesystem::is_regular_file(output) || !one_of(read_file(output, 2), {"", "PK"})) {
-    throw Error(fmt::format("{} exists and is no zip file; choose another name for the pack", output.string()));
+    throw Error(std::format("{} exists and is no zip file; choose another name for the pack", output.string()));
   }
 }
 
@@ -86,7 +87,7 @@ class Assembly {
       if (place.section == Section::Weights) steps = std::max(steps, place.step);
     }
     if (ranks.empty()) return "the environment, and no training";
-    return fmt::format("{} of {}", counted(steps, "step"), counted(std::ssize(ranks), "rank"));
+    return std::format("{} of {}", counted(steps, "step"), counted(std::ssize(ranks), "rank"));
   }
 
   PackEntries entries;
@@ -94,13 +95,13 @@ class Assembly {
 
  private:
   static bool has_stepped(const ProcessLog& process) {
-    return std::any_of(process.events.begin(), process.events.end(),
-                       [](const Event& event) { return event.kind == "weights" && event.subject != "0"; });
+    return std::ranges::any_of(process.events,
+                               [](const Event& event) { return event.kind == "weights" && event.subject != "0"; });
   }
 
   Entry facts_of(const Event& event) {
     std::optional<Entry> entry = parse_entry(event.detail);
-    if (!entry) problems_.insert(fmt::format("unreadable {}", event.kind));
+    if (!entry) problems_.insert(std::format("unreadable {}", event.kind));
     return entry ? std::move(*entry) : Entry{};
   }
 
@@ -188,9 +189,9 @@ int take_snapshot(const Snapshot& snapshot) {
     const std::string problems = assembly.problems();
     write_pack(snapshot.output, {has_command, has_command ? snapshot.steps : 0, status, problems}, assembly.entries);
     const std::string message =
-        fmt::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
+        std::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
                     problems.empty() ? "" : "; not recorded: ", problems);
-    if (std::exchange(said, message) != message) fmt::print(stderr, "{}\n", printable(message));
+    if (std::exchange(said, message) != message) std::print(stderr, "{}\n", printable(message));
   };
   // The run may go on for days, so the pack is written as soon as no more ranks are finishing.
   ptrdiff_t finished = 0, written = 0;
@@ -220,7 +221,7 @@ void end_own_snapshot(const std::filesystem::path& session, const Snapshot& snap
   check_pack_path(snapshot.output);
   // Held until this process ends.
   flock(open(std::filesystem::absolute(snapshot.output).parent_path().c_str(), O_RDONLY | O_CLOEXEC), LOCK_EX);
-  struct stat old {};
+  struct stat old{};
   if (stat(snapshot.output.c_str(), &old) == 0 && old.st_mtim.tv_sec * 1'000'000'000 + old.st_mtim.tv_nsec >= since) {
     const Pack others(snapshot.output);
     const std::set<int>& own = assembly.ranks;

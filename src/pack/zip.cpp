@@ -1,12 +1,12 @@
 #include "pack/zip.h"
 
-#include <fmt/core.h>
 #include <libdeflate.h>
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 
 #include "util/error.h"
 #include "util/files.h"
@@ -24,7 +24,7 @@ constexpr uint64_t kHighestRatio = 200;
 bool climbs_out(std::string_view name) {
   const std::vector<std::string_view> parts = split(name, '/');
   return name.empty() || name.starts_with('/') || name.find_first_of(std::string_view("\\:\0", 3)) != name.npos ||
-         std::find(parts.begin(), parts.end(), "..") != parts.end();
+         std::ranges::find(parts, "..") != parts.end();
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ ZipReader::ZipReader(const std::filesystem::path& path) : path_(path), file_(nul
   }
   unz_global_info64 whole{};
   unzGetGlobalInfo64(file_.get(), &whole);
-  if (whole.number_entry > kMostMembers) refuse(fmt::format("it holds more than {} files", kMostMembers));
+  if (whole.number_entry > kMostMembers) refuse(std::format("it holds more than {} files", kMostMembers));
   uint64_t total = 0;
   for (uint64_t i = 0; i < whole.number_entry; ++i) {
     unz_file_info64 info{};
@@ -56,14 +56,17 @@ ZipReader::ZipReader(const std::filesystem::path& path) : path_(path), file_(nul
       refuse("the zip is truncated or damaged");
     }
     const std::string name(buffer, info.size_filename);
-    if (climbs_out(name)) refuse(fmt::format("the path `{}` climbs out of the pack", name));
+    if (climbs_out(name)) refuse(std::format("the path `{}` climbs out of the pack", name));
     if ((info.flag & 1) != 0 || (info.compression_method != 0 && info.compression_method != Z_DEFLATED)) {
-      refuse(fmt::format("`{}` is encrypted, or compressed in another way than deflate", name));
+      refuse(std::format("`{}` is encrypted, or compressed in another way than deflate", name));
     }
     const uint64_t size = std::max(info.uncompressed_size, info.compressed_size);
     total += size;
-    if (size > kLargestMember || total > std::clamp(file_size * kHighestRatio, kAlwaysSafeTotal, kLargestTotal)) {
-      refuse(fmt::format("it is too large when unpacked, like a zip bomb (at `{}`)", name));
+    if (size > kLargestMember) {
+      refuse(std::format("`{}` is over {} MiB when unpacked, like a zip bomb", name, kLargestMember >> 20));
+    }
+    if (total > std::clamp(file_size * kHighestRatio, kAlwaysSafeTotal, kLargestTotal)) {
+      refuse(std::format("it is too large when unpacked, like a zip bomb (at `{}`)", name));
     }
     if (name.ends_with('/')) continue;
     members_[name] = {
@@ -73,7 +76,7 @@ ZipReader::ZipReader(const std::filesystem::path& path) : path_(path), file_(nul
   if (members_.empty()) refuse("it is empty");
 }
 
-void ZipReader::refuse(const std::string& cause) const { throw Error(fmt::format("{}: {}", path_.string(), cause)); }
+void ZipReader::refuse(const std::string& cause) const { throw Error(std::format("{}: {}", path_.string(), cause)); }
 
 std::string ZipReader::read(const std::string& name) const {
   const Member& member = members_.at(name);
@@ -96,13 +99,13 @@ std::string ZipReader::read(const std::string& name) const {
     libdeflate_free_decompressor(inflater);
   }
   if (!whole || libdeflate_crc32(0, text.data(), text.size()) != member.crc) {
-    refuse(fmt::format("`{}` is damaged", name));
+    refuse(std::format("`{}` is damaged", name));
   }
   return text;
 }
 
 void write_zip(const std::filesystem::path& path, const std::map<std::string, std::string>& files) {
-  const std::filesystem::path temporary = path.parent_path() / fmt::format(".offramp-{}.zip", getpid());
+  const std::filesystem::path temporary = temporary_in(path.parent_path());
   zipFile zip = zipOpen64(temporary.c_str(), APPEND_STATUS_CREATE);
   if (zip == nullptr) fail_on_file("write", path, errno);
   bool written = true;

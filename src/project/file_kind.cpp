@@ -9,6 +9,8 @@ namespace offramp {
 FileKind kind_by_name(const std::filesystem::path& path) {
   const std::string name = lower(path.filename().native());
   const std::string extension = name.substr(std::min(name.rfind('.'), name.size()));
+  // macOS puts a file's attributes into `._NAME` when it copies to another file system or an archive.
+  if (name.starts_with("._")) return FileKind::Other;
   if (one_of(extension, {".py", ".pyw"})) return FileKind::Python;
   if (extension == ".ipynb") return FileKind::Notebook;
   if (one_of(extension, {".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs", ".env", ".envrc", ".deepspeed_env"})) {
@@ -19,7 +21,7 @@ FileKind kind_by_name(const std::filesystem::path& path) {
   if (extension == ".json") return FileKind::Json;
   if (extension == ".toml") return FileKind::Toml;
   if (one_of(extension, {".txt", ".in"}) &&
-      (contains(name, "requirements") || lower(path.parent_path().filename().native()) == "requirements")) {
+      (name.contains("requirements") || lower(path.parent_path().filename().native()) == "requirements")) {
     return FileKind::Requirements;
   }
   const bool names_a_container = one_of(name.substr(0, name.find_first_of(".-_")), {"dockerfile", "containerfile"});

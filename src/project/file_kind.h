@@ -16,8 +16,6 @@ inline bool is_config(FileKind kind) {
   return kind == FileKind::Yaml || kind == FileKind::Json || kind == FileKind::Toml;
 }
 
-inline constexpr uintmax_t kMebibyte = 1 << 20;
-
 // The largest file of this kind that is read, in bytes.
 uintmax_t size_limit(FileKind kind);
 

@@ -11,9 +11,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_bookkeeping(const std::string& name) {
-  return one_of(name, {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", ".mypy_cache", ".pytest_cache",
-                       ".ruff_cache"}) ||
-         name.starts_with(".offramp-");
+  return is_temporary(name) || one_of(name, {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", ".mypy_cache",
+                                             ".pytest_cache", ".ruff_cache"});
 }
 
 bool is_environment(const fs::path& folder) {

@@ -1,8 +1,7 @@
 #include "project/follow.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "project/outline.h"
 #include "project/tree.h"
@@ -18,21 +17,21 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path locate_package(const std::string& package) {
-  if (contains(package, "/")) return package;
+  if (package.contains("/")) return package;
   const std::string name = replace_all(package, "-", "_");
   if (!is_variable_name(upper(name)))
-    throw Error(fmt::format("--follow {} is neither a top-level package nor a path", package));
+    throw Error(std::format("--follow {} is neither a top-level package nor a path", package));
   // The working directory joins the path last, so that no file there can stand in for importlib.
   constexpr std::string_view kLookUp =
       "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; sys.path.append(\"\");"
       "s = u.find_spec(sys.argv[1]); print(*list(s.submodule_search_locations or [s.origin])[:1], end=\"\")";
   for (const fs::path& python : {fs::path("python3"), fs::read_symlink("/proc/self/exe").replace_filename("python3")}) {
     const auto found = command_output(
-        fmt::format("{} -c {} {} 2>/dev/null", shell_quoted(python.native()), shell_quoted(kLookUp), name));
+        std::format("{} -c {} {} 2>/dev/null", shell_quoted(python.native()), shell_quoted(kLookUp), name));
     if (found && fs::exists(*found)) return *found;
   }
   throw Error(
-      fmt::format("--follow {}: python3 finds no such package; activate its environment or give its path", package));
+      std::format("--follow {}: python3 finds no such package; activate its environment or give its path", package));
 }
 
 }  // namespace

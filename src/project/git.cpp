@@ -1,7 +1,6 @@
 #include "project/git.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <map>
 
 #include "util/shell.h"
@@ -14,7 +13,7 @@ namespace fs = std::filesystem;
 
 // The NUL-separated items that git prints, or nothing if it fails.
 std::optional<std::vector<std::string>> ask_git(const fs::path& repository, std::string_view arguments) {
-  const auto output = command_output(fmt::format("git -C {} --no-optional-locks -c core.fsmonitor= {} -z 2>/dev/null",
+  const auto output = command_output(std::format("git -C {} --no-optional-locks -c core.fsmonitor= {} -z 2>/dev/null",
                                                  shell_quoted(repository.native()), arguments));
   if (!output) return std::nullopt;
   const auto items = split(*output, '\0');

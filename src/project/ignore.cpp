@@ -43,7 +43,7 @@ void IgnoreList::add(std::string_view lines, const std::string& folder) {
     Pattern pattern{.folder = folder, .negated = line.starts_with('!'), .folders_only = line.ends_with('/')};
     if (pattern.negated) line.remove_prefix(1);
     if (pattern.folders_only) line.remove_suffix(1);
-    if (!contains(line, "/")) pattern.segments.emplace_back("**");
+    if (!line.contains("/")) pattern.segments.emplace_back("**");
     if (line.starts_with('/')) line.remove_prefix(1);
     for (const std::string_view segment : split(line, '/')) pattern.segments.emplace_back(segment);
     patterns_.push_back(std::move(pattern));
@@ -56,7 +56,7 @@ bool IgnoreList::ignores(std::string_view path, bool is_folder) const {
   const std::vector<std::string> names(parts.begin(), parts.end());
   for (auto pattern = patterns_.rbegin(); pattern != patterns_.rend(); ++pattern) {
     if ((pattern->folders_only && !is_folder) || !path.starts_with(pattern->folder)) continue;
-    const size_t depth = std::count(pattern->folder.begin(), pattern->folder.end(), '/');
+    const size_t depth = std::ranges::count(pattern->folder, '/');
     if (segments_match(pattern->segments, std::span(names).subspan(depth))) return !pattern->negated;
   }
   return false;

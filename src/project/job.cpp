@@ -1,7 +1,6 @@
 #include "project/job.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <set>
 #include <span>
 
@@ -33,7 +32,7 @@ std::string find_main_script(const ProjectTree& tree, const std::filesystem::pat
       if (file.path == path.generic_string()) return file.path;
     }
   }
-  throw Error(fmt::format("--main: the project has no file {}", given.string()));
+  throw Error(std::format("--main: the project has no file {}", given.string()));
 }
 
 JobPlan plan_job(const ProjectJob& job) {
@@ -67,7 +66,7 @@ ProjectSurvey run_plan(JobPlan& plan) {
 
 std::string first_few(std::span<const std::string> items, size_t most) {
   if (items.size() <= most) return join(items, ", ");
-  return fmt::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
+  return std::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
 }
 
 std::string frameworks_checked(const Target& target, const ProjectSurvey& survey) {
@@ -93,15 +92,15 @@ Report report_survey(const ProjectJob& job, const JobPlan& plan, ProjectSurvey& 
                     {"baseline", known}};
   const int64_t unknown = survey.counts["unknown_apis"];
   report.summary.insert(report.summary.end(), survey.counts.begin(), survey.counts.end());
-  report.notes.push_back(fmt::format("Checked {} for {}, {}.", counted(std::ssize(survey.tree.files), "file"),
+  report.notes.push_back(std::format("Checked {} for {}, {}.", counted(std::ssize(survey.tree.files), "file"),
                                      target.chip != nullptr ? (*target.chip)["title"] : target.title(),
                                      frameworks_checked(target, survey)));
   if (!survey.tree.skipped.empty()) report.notes.push_back("Not checked: " + first_few(survey.tree.skipped, 3) + ".");
   if (unknown > 0 && !job.list_unknown_apis) {
     report.notes.push_back(
-        fmt::format("Nothing is known about {} of torch; --unknown lists them.", counted(unknown, "call")));
+        std::format("Nothing is known about {} of torch; --unknown lists them.", counted(unknown, "call")));
   }
-  if (known > 0) report.notes.push_back(fmt::format("The baseline hides {}.", counted(known, "finding")));
+  if (known > 0) report.notes.push_back(std::format("The baseline hides {}.", counted(known, "finding")));
   return report;
 }
 
@@ -118,10 +117,10 @@ Report scan_project(const ProjectJob& job) {
   const int64_t manual = report.count(Level::Manual);
   const int64_t automatic = report.count(Level::Auto);
   if (manual + automatic > 0) {
-    report.verdict = fmt::format("{} to fix for {}: {} by hand, {} by `offramp port`.",
+    report.verdict = std::format("{} to fix for {}: {} by hand, {} by `offramp port`.",
                                  counted(manual + automatic, "thing"), title, manual, automatic);
   } else {
-    report.verdict = fmt::format("{} for {}.", report.findings.size() < found ? "Nothing new to fix" : "Ready", title);
+    report.verdict = std::format("{} for {}.", report.findings.size() < found ? "Nothing new to fix" : "Ready", title);
   }
   return report;
 }
@@ -139,11 +138,11 @@ Report port_project(const ProjectJob& job, const PortOutput& output) {
     report.summary.emplace_back("left_out", left_out);
     constexpr size_t kMostNamed = 20;
     if (!left_out.empty()) report.notes.push_back("Left out of the copy: " + first_few(left_out, kMostNamed) + ".");
-    report.notes.push_back(fmt::format("Wrote {}.", std::filesystem::proximate(destination).string()));
+    report.notes.push_back(std::format("Wrote {}.", std::filesystem::proximate(destination).string()));
   }
   const int64_t manual = report.count(Level::Manual);
   report.verdict =
-      fmt::format("{} {} for {}; {} to fix by hand.", copies || output.in_place ? "Changed" : "Would change",
+      std::format("{} {} for {}; {} to fix by hand.", copies || output.in_place ? "Changed" : "Would change",
                   counted(std::ssize(survey.changes), "file"), plan.options.target.title(),
                   manual == 0 ? "nothing" : counted(manual, "thing"));
   return report;

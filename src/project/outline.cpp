@@ -13,12 +13,12 @@ using SettingOrigin = Outline::Setting::Origin;
 bool starts_python(std::string_view word) {
   const std::string program = lower(split(word, '/').back());
   return program.starts_with("python") || program.ends_with(".py") ||
-         one_of(program, {"torchrun", "accelerate", "deepspeed"}) || (word.starts_with('$') && contains(program, "py"));
+         one_of(program, {"torchrun", "accelerate", "deepspeed"}) || (word.starts_with('$') && program.contains("py"));
 }
 
 bool is_override_key(std::string_view key) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '+'; };
-  return !key.empty() && std::all_of(key.begin(), key.end(), allowed);
+  return !key.empty() && std::ranges::all_of(key, allowed);
 }
 
 // The variables that a launcher passes on: `env A=1`, `docker run -e A`, `mpirun -x A`, `sbatch --export=ALL,A=1`.
@@ -27,7 +27,7 @@ void outline_passed_variables(const std::vector<std::string_view>& words, Outlin
   for (size_t i = 1; i < words.size(); ++i) {
     const std::string_view word = words[i];
     const bool after_flag = one_of(words[i - 1], {"-e", "--env", "-x", "-u", "printenv"});
-    in_env = words[i - 1] == "env" || (in_env && contains(words[i - 1], "="));
+    in_env = words[i - 1] == "env" || (in_env && words[i - 1].contains("="));
     const std::string_view name = word.substr(0, word.find('='));
     if (one_of(name, {"--export", "--env"}) && name != word) {
       for (const std::string_view item : split(word.substr(name.size() + 1), ',')) {
@@ -45,13 +45,13 @@ void outline_passed_variables(const std::vector<std::string_view>& words, Outlin
 
 void outline_arguments(const std::vector<std::string_view>& words, Outline& outline) {
   // Words that start with a flag were kept in a variable or a list, for a command elsewhere.
-  const bool proven = words.front().starts_with("--") || std::any_of(words.begin(), words.end(), starts_python);
+  const bool proven = words.front().starts_with("--") || std::ranges::any_of(words, starts_python);
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string_view key = words[i].substr(0, words[i].find('='));
     const bool is_flag = key.starts_with('-');
     if (!is_flag && (!is_override_key(key) || is_variable_name(key))) continue;
     const SettingOrigin origin = is_flag ? SettingOrigin::Flag : SettingOrigin::Override;
-    const bool yacs_key = contains(key, ".") && is_variable_name(split(key, '.').back());
+    const bool yacs_key = key.contains(".") && is_variable_name(split(key, '.').back());
     if (key != words[i]) {
       outline.settings.push_back({setting_key(key), value_or_default(words[i].substr(key.size() + 1)), origin, proven});
     } else if ((is_flag || yacs_key) && i + 1 < words.size() && !words[i + 1].starts_with('-')) {
@@ -66,7 +66,7 @@ void outline_installs(const std::vector<std::string_view>& words, Outline& outli
   const auto is_installer = [](std::string_view word) {
     return one_of(split(word, '/').back(), {"pip", "pip3", "conda", "mamba", "micromamba"});
   };
-  const auto install = std::find(std::find_if(words.begin(), words.end(), is_installer), words.end(), "install");
+  const auto install = std::find(std::ranges::find_if(words, is_installer), words.end(), "install");
   for (auto word = install; word != words.end() && ++word != words.end();) {
     if (!one_of(word[-1], {"-c", "-r", "-n", "--channel"})) outline_requirement(*word, {.list = "command"}, outline);
   }

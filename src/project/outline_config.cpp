@@ -31,11 +31,11 @@ class ConfigReader {
       }
       if (!one_of(split(key, '.').back(), {"command", "cmd", "run", "script", "entrypoint", "args"})) {
         outline_.settings.push_back({key, written(value)});
-      } else if (!value.path.back().is_item() || contains(value.text, " ")) {
+      } else if (!value.path.back().is_item() || value.text.contains(" ")) {
         outline_shell(written(value), outline_);
       } else {
         Outline::Command command{{written(value)}};
-        while (i + 1 < values.size() && values[i + 1].path.back().index > 0 && !contains(values[i + 1].text, " ")) {
+        while (i + 1 < values.size() && values[i + 1].path.back().index > 0 && !values[i + 1].text.contains(" ")) {
           command.words.push_back(written(values[++i]));
         }
         outline_command(std::move(command), outline_);
@@ -76,7 +76,7 @@ class ConfigReader {
     const bool in_environment = std::any_of(value.path.end() - std::min<size_t>(value.path.size(), 3), value.path.end(),
                                             [](const ConfigStep& step) { return holds_environment(step.key); });
     const std::string_view text = written(value);
-    if (const size_t at = text.find("env:"); at != std::string_view::npos && contains(text, "${")) {
+    if (const size_t at = text.find("env:"); at != std::string_view::npos && text.contains("${")) {
       const std::string_view rest = text.substr(at + std::string_view("env:").size());
       outline_.variables.push_back({.name = rest.substr(0, rest.find_first_of(",}"))});
     }

@@ -16,7 +16,7 @@ void outline_instruction(std::string_view instruction, Outline& outline) {
   const std::string_view arguments = instruction.substr(first->data() - instruction.data());
   if (name == "from") {
     outline.settings.push_back({"from", *first});
-  } else if (name == "arg" && contains(*first, "=") && contains(lower(split(*first, '=').front()), "image")) {
+  } else if (name == "arg" && first->contains("=") && lower(split(*first, '=').front()).contains("image")) {
     outline.settings.push_back({"from", unquoted(first->substr(first->find('=') + 1))});
   } else if (name == "env") {
     outline_assignments(arguments, outline);

@@ -28,7 +28,7 @@ void outline_requirements(std::string_view text, Outline& outline) {
     line = trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
     if (line.starts_with('-')) {
       outline_command({words_in(line)}, outline);
-    } else if (contains(split(line, '@').front(), "://")) {
+    } else if (split(line, '@').front().contains("://")) {
       // A repository is known by its last name.
       const std::string_view name = split(split(line, '@').front(), '/').back();
       outline_requirement(name.substr(0, name.find_first_of(".#")), {}, outline);

@@ -117,10 +117,10 @@ class ShellReader {
     if (!seen_.insert(name.data()).second) return;
     Outline::Variable variable = assigned_variable(name, value);
     if (rest.starts_with('+')) variable.literal.reset();
-    if (position.exported && !contains(value, "(") && !contains(value, "`")) variable.repeatable = rest;
+    if (position.exported && !value.contains("(") && !value.contains("`")) variable.repeatable = rest;
     outline_.variables.push_back(variable);
     assignments_.push_back({name, value_or_default(value)});
-    if (unquoted(value) != value && contains(value, "--")) read_quoted(unquoted(value), position);
+    if (unquoted(value) != value && value.contains("--")) read_quoted(unquoted(value), position);
   }
 
   static std::vector<std::string_view> command_words(const std::vector<TSNode>& children, const Position& position) {
@@ -144,7 +144,7 @@ class ShellReader {
       } else if (words[i].starts_with("--wrap=")) {
         read_quoted(unquoted(words[i].substr(words[i].find('=') + 1)), position);
       } else if ((inline_code && program.ends_with("sh")) || one_of(words[i - 1], {"--wrap", "eval"}) ||
-                 (words.front() == "ssh" && contains(words[i], " "))) {
+                 (words.front() == "ssh" && words[i].contains(" "))) {
         read_quoted(words[i], position);
         words[i] = words[i].substr(0, 0);
       }
@@ -155,7 +155,7 @@ class ShellReader {
   void visit_heredoc(TSNode node, const std::vector<TSNode>& children, const Position& position) {
     const std::string_view opening = split(position.of(node), '\n').front();
     const bool only_printed =
-        opening.starts_with("cat") && !contains(opening, "|") && (!contains(opening, ">") || contains(opening, ">&2"));
+        opening.starts_with("cat") && !opening.contains("|") && (!opening.contains(">") || opening.contains(">&2"));
     for (const TSNode redirect : children) {
       if (only_printed || std::string_view(ts_node_type(redirect)) != "heredoc_redirect") continue;
       outline_.unread.push_back(
@@ -178,7 +178,7 @@ class ShellReader {
     for (const auto& [name, settings] : uses) {
       Outline::Setting& meaning = meanings[name] = settings.front();
       const auto agrees = [&](const Outline::Setting& use) { return use.proven && use.key == meaning.key; };
-      meaning.proven = settings.size() >= reads_[name] && std::all_of(settings.begin(), settings.end(), agrees);
+      meaning.proven = settings.size() >= reads_[name] && std::ranges::all_of(settings, agrees);
     }
     for (const auto& [name, value] : assignments_) {
       const auto known = meanings.find(name);

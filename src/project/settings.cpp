@@ -1,7 +1,8 @@
 #include "project/settings.h"
 
-#include <fmt/core.h>
+#include <format>
 
+#include "project/file_kind.h"
 #include "report/rule.h"
 #include "source/config.h"
 #include "source/lines.h"
@@ -19,12 +20,12 @@ std::string take_setting(Settings& settings, std::string_view key, const ConfigV
   if (key == "exclude") {
     settings.exclusions.push_back({value.text, folder});
   } else if (key == "ignore") {
-    if (find_rule(value.text) == nullptr) return fmt::format("there is no rule `{}`", value.text);
+    if (find_rule(value.text) == nullptr) return std::format("there is no rule `{}`", value.text);
     settings.ignored_rules.push_back(value.text);
   } else if (!one_of(key, {"to", "chip", "torch", "mode", "baseline"})) {
-    return fmt::format("`{}` is unknown; choose from to, chip, torch, mode, exclude, ignore, baseline", key);
+    return std::format("`{}` is unknown; choose from to, chip, torch, mode, exclude, ignore, baseline", key);
   } else if (value.path.back().is_item()) {
-    return fmt::format("`{}` takes one value", key);
+    return std::format("`{}` takes one value", key);
   } else if (key == "baseline") {
     settings.baseline = folder / value.text;
   } else {
@@ -38,10 +39,10 @@ std::string take_setting(Settings& settings, std::string_view key, const ConfigV
 bool read_settings(const fs::path& file, Settings& settings) {
   constexpr std::string_view kTable = "tool.offramp.";
   std::error_code missing;
-  if (!fs::is_regular_file(file, missing)) return false;
-  const std::string text = read_file(file);
+  if (!fs::exists(fs::symlink_status(file, missing))) return false;
+  const std::string text = read_text_file(file, size_limit(FileKind::Toml));
   const bool shared = file.filename() == "pyproject.toml";
-  if (shared && !contains(text, "offramp")) return false;
+  if (shared && !text.contains("offramp")) return false;
   bool found = !shared;
   try {
     for (const ConfigValue& value : read_toml(text)) {
@@ -53,7 +54,7 @@ bool read_settings(const fs::path& file, Settings& settings) {
       if (!fault.empty()) throw ConfigError(fault, value.begin);
     }
   } catch (const ConfigError& error) {
-    throw Error(fmt::format("{}:{}: {}", file.string(), Lines(text).line(error.offset), error.what()));
+    throw Error(std::format("{}:{}: {}", file.string(), Lines(text).line(error.offset), error.what()));
   }
   return found;
 }

@@ -1,9 +1,7 @@
 #include "project/staging.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 
 #include "util/error.h"
 #include "util/files.h"
@@ -12,11 +10,16 @@ namespace offramp {
 
 namespace fs = std::filesystem;
 
+constexpr std::array kStopSignals = {SIGINT, SIGTERM, SIGHUP};
+
 Staging::Staging() {
   sigset_t held;
   sigemptyset(&held);
-  sigaddset(&held, SIGINT);
-  sigaddset(&held, SIGTERM);
+  for (const int signal : kStopSignals) {
+    // One that is ignored, as under nohup, would be seen waiting if it were held.
+    struct sigaction action{};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) sigaddset(&held, signal);
+  }
   sigprocmask(SIG_BLOCK, &held, &old_mask_);
 }
 
@@ -35,13 +38,15 @@ fs::path Staging::stage(const fs::path& destination) {
     new_folders_.push_back(missing);
   }
   make_folder(folder);
-  return moves_.emplace_back(folder / fmt::format(".offramp-{}-{}", getpid(), moves_.size()), destination).first;
+  return moves_.emplace_back(temporary_in(folder), destination).first;
 }
 
 void Staging::check() {
   sigset_t waiting;
   sigpending(&waiting);
-  if (sigismember(&waiting, SIGINT) == 1 || sigismember(&waiting, SIGTERM) == 1) throw Error("interrupted");
+  for (const int signal : kStopSignals) {
+    if (sigismember(&waiting, signal) == 1) throw Error("interrupted");
+  }
 }
 
 void Staging::commit() {

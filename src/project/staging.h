@@ -8,7 +8,7 @@
 
 namespace offramp {
 
-// While one lives, Ctrl-C and SIGTERM wait for the next check(), so that it can clean up.
+// While one lives, Ctrl-C, SIGTERM and a closed terminal wait for the next check(), so that it can clean up.
 class Staging {
  public:
   Staging();

@@ -1,8 +1,7 @@
 #include "project/survey.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <optional>
 
 #include "rules/project/check.h"
@@ -97,7 +96,7 @@ class Surveyor {
     const bool holds_python = file.kind == FileKind::Python || file.kind == FileKind::Notebook;
     Recorder recorder(file.path, "", options_);
     recorder.report(kUnreadFile, holds_python ? Level::Manual : Level::Review, 0,
-                    fmt::format("This file was not checked: it is {}", cause), std::move(remedy));
+                    std::format("This file was not checked: it is {}", cause), std::move(remedy));
     return {recorder.take()};
   }
 
@@ -115,13 +114,12 @@ class Surveyor {
 
   [[nodiscard]] FileResult check_alone(const TreeFile& file) const {
     if (file.size > size_limit(file.kind)) {
-      return unread(file, fmt::format("larger than {} MiB", size_limit(file.kind) / kMebibyte),
+      return unread(file, std::format("larger than {} MiB", size_limit(file.kind) / kMebibyte),
                     "Move the data out of it, or leave it out with --exclude.");
     }
     if (file.kind == FileKind::Python) return {.is_python = true};
     const std::string text = read(file.path);
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-      return unread(file, "in UTF-16", "Save it as UTF-8.");
+    if (is_utf16(text)) return unread(file, "in UTF-16", "Save it as UTF-8.");
     if (file.kind == FileKind::Native) return check_native(file, text);
     if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(text, file.kind, file.path))};
     if (trim(text).empty()) return {};
@@ -170,7 +168,7 @@ class Surveyor {
     for (Finding& finding : outcome.findings) {
       const Notebook::Place place = notebook.place(finding.line);
       finding.line = place.file_line;
-      finding.message += fmt::format(" (cell {}, line {})", place.cell, place.cell_line);
+      finding.message += std::format(" (cell {}, line {})", place.cell, place.cell_line);
     }
     if (!outcome.edits.empty()) outcome.edits = notebook.file_edits(outcome.edits, read(file.path));
   }
@@ -181,8 +179,8 @@ class Surveyor {
     }
     const std::string old = read(path);
     if (old == text) return;
-    if (std::none_of(sources_.begin(), sources_.end(), [&](const PythonSource& s) { return s.path == path; })) {
-      throw Error(fmt::format("the port needs to change {}, which is a link, ignored or excluded", path));
+    if (std::ranges::none_of(sources_, [&](const PythonSource& s) { return s.path == path; })) {
+      throw Error(std::format("the port needs to change {}, which is a link, ignored or excluded", path));
     }
     survey_.changes.push_back({path, {{0, static_cast<uint32_t>(old.size()), text}}});
   }

@@ -1,8 +1,7 @@
 #include "project/tree.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "project/folder.h"
 #include "project/git.h"
@@ -81,7 +80,9 @@ class TreeWalker {
 
   void read_patterns(const fs::path& file, const fs::path& folder) {
     std::error_code missing;
-    if (fs::is_regular_file(file, missing)) ignored_.add(read_file(file), with_slash(folder));
+    if (!fs::is_regular_file(file, missing)) return;
+    if (is_utf16(read_file(file, 4))) return skip(file, "in UTF-16, which git does not read either");
+    ignored_.add(read_text_file(file, kMebibyte), with_slash(folder));
   }
 
   bool is_tracked(const fs::path& path) {
@@ -90,7 +91,7 @@ class TreeWalker {
   }
 
   void skip(const fs::path& path, std::string_view reason) {
-    tree_.skipped.push_back(fmt::format("{} ({})", path.lexically_relative(tree_.root).string(), reason));
+    tree_.skipped.push_back(std::format("{} ({})", path.lexically_relative(tree_.root).string(), reason));
   }
 
   ProjectTree& tree_;
@@ -117,7 +118,7 @@ ProjectTree walk_project(const fs::path& input, const std::vector<Exclusion>& ex
     tree.root = fs::canonical(input);
     TreeWalker(tree, exclusions).visit(tree.root, false);
   } else {
-    throw Error(fmt::format("{} is neither a file nor a folder", input.string()));
+    throw Error(std::format("{} is neither a file nor a folder", input.string()));
   }
   // A config past its limit is data, such as a data set's annotations.
   std::erase_if(tree.files, [&](const TreeFile& file) {
@@ -128,8 +129,8 @@ ProjectTree walk_project(const fs::path& input, const std::vector<Exclusion>& ex
   const auto is_plain_cpp = [](const TreeFile& file) {
     return file.kind == FileKind::Native && !lower(fs::path(file.path).extension().native()).starts_with(".cu");
   };
-  if (std::all_of(tree.files.begin(), tree.files.end(), is_plain_cpp)) {
-    throw Error(fmt::format("nothing to check in {}: no Python, notebook, script or config{}", input.string(),
+  if (std::ranges::all_of(tree.files, is_plain_cpp)) {
+    throw Error(std::format("nothing to check in {}: no Python, notebook, script or config{}", input.string(),
                             tree.skipped.empty() ? "" : "; skipped " + tree.skipped.front()));
   }
   return tree;

@@ -1,10 +1,10 @@
 #include "project/writer.h"
 
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 #include <fstream>
 #include <map>
 #include <set>
@@ -73,7 +73,7 @@ class TreeCopier {
   }
 
   void leave_out(const fs::path& source, std::string_view reason) {
-    left_out_.push_back(fmt::format("{} ({})", source.lexically_relative(root_).string(), reason));
+    left_out_.push_back(std::format("{} ({})", source.lexically_relative(root_).string(), reason));
   }
 
   // Stops counting at the limit, so a large data set costs no more than a small one.
@@ -147,7 +147,7 @@ void copy_one_file(const ProjectSurvey& survey, const fs::path& destination) {
   std::map<std::string, FileChange> files = {{name, {name}}};
   for (const FileChange& change : survey.changes) files[change.path] = change;
   for (const std::string& neighbour : survey.neighbours) {
-    if (contains(survey.ported_text(files[name]), fs::path(neighbour).stem().string()))
+    if (survey.ported_text(files[name]).contains(fs::path(neighbour).stem().string()))
       files.insert({neighbour, {neighbour}});
   }
   Staging staging;
@@ -157,7 +157,7 @@ void copy_one_file(const ProjectSurvey& survey, const fs::path& destination) {
     if (!is_present(copy)) {
       write_like(staging.stage(copy), text, survey.tree.root / path, copy);
     } else if (read_file(copy) != text) {
-      throw Error(fmt::format("{} exists and differs; port the whole folder, or choose another place", copy.string()));
+      throw Error(std::format("{} exists and differs; port the whole folder, or choose another place", copy.string()));
     }
   }
   staging.commit();
@@ -172,8 +172,10 @@ fs::path resolved(const fs::path& path) {
 
 void require_empty(const fs::path& folder, const fs::path& shown) {
   if (!is_present(folder)) return;
-  if (!fs::is_directory(folder)) throw Error(fmt::format("{} already exists", shown.string()));
-  if (!fs::is_empty(folder)) throw Error(fmt::format("the output folder {} is not empty", shown.string()));
+  if (!fs::is_directory(folder)) throw Error(std::format("{} already exists", shown.string()));
+  for (const fs::path& entry : fs::directory_iterator(folder)) {
+    if (!is_temporary(entry)) throw Error(std::format("the output folder {} is not empty", shown.string()));
+  }
 }
 
 }  // namespace
@@ -183,7 +185,7 @@ fs::path choose_destination(const ProjectTree& tree, const fs::path& output, boo
     const fs::path shown = is_parent ? output / tree.root.filename() : output;
     fs::path folder = resolved(shown);
     if (lies_within(folder, tree.root)) {
-      throw Error(fmt::format("the output folder {} lies inside the input", shown.string()));
+      throw Error(std::format("the output folder {} lies inside the input", shown.string()));
     }
     require_empty(folder, shown);
     return folder;
@@ -193,7 +195,7 @@ fs::path choose_destination(const ProjectTree& tree, const fs::path& output, boo
       !is_parent && output.has_extension() && output.extension() == name.extension() && !fs::is_directory(output);
   if (!names_a_file && !is_parent) require_empty(resolved(output), output);
   const fs::path file = names_a_file ? output : output / name;
-  if (is_present(file)) throw Error(fmt::format("{} already exists", file.string()));
+  if (is_present(file)) throw Error(std::format("{} already exists", file.string()));
   return resolved(file);
 }
 
@@ -211,11 +213,11 @@ void write_in_place(const ProjectSurvey& survey, bool force) {
     if (change.is_new) continue;
     overwritten.push_back(real_path(change));
     if (!tree.one_file && !lies_within(overwritten.back(), tree.root)) {
-      throw Error(fmt::format("{} links to a file outside the project; exclude it, or port with -o", change.path));
+      throw Error(std::format("{} links to a file outside the project; exclude it, or port with -o", change.path));
     }
   }
   if (const auto lost = force ? std::vector<fs::path>() : not_restorable(overwritten); !lost.empty()) {
-    throw Error(fmt::format("git could not restore {}{}; commit first, or pass --force",
+    throw Error(std::format("git could not restore {}{}; commit first, or pass --force",
                             lost.front().lexically_relative(tree.root).string(),
                             lost.size() > 1 ? " and " + counted(std::ssize(lost) - 1, "other file") : ""));
   }
@@ -228,7 +230,7 @@ void write_in_place(const ProjectSurvey& survey, bool force) {
       const fs::path staged = staging.stage(file);
       write_like(staged, survey.ported_text(change), file, file);
       // The file keeps its owner and group where that is permitted, as it is for root in a container.
-      struct stat old {};
+      struct stat old{};
       if (stat(file.c_str(), &old) == 0) std::ignore = chown(staged.c_str(), old.st_uid, old.st_gid);
     }
   }

@@ -1,6 +1,6 @@
 #include "redirect/rewrite.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/watch.h"
 #include "rules/python.h"
@@ -11,7 +11,7 @@ namespace {
 
 template <class... Fields>
 void append_fields(std::string& answer, const Fields&... fields) {
-  ((answer += fmt::format("{}", fields) + '\0'), ...);
+  ((answer += std::format("{}", fields) + '\0'), ...);
 }
 
 }  // namespace

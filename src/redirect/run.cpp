@@ -1,9 +1,9 @@
 #include "redirect/run.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <format>
 #include <map>
 #include <set>
 
@@ -11,6 +11,7 @@
 #include "source/names.h"
 #include "targets/cuda_api.h"
 #include "targets/environment.h"
+#include "targets/installation.h"
 #include "util/error.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -35,8 +36,7 @@ void carry_variables_over(const Target& target, std::vector<Finding>& findings) 
                         .message = verdict.message,
                         .remedy = verdict.remedy});
   }
-  if (target.mode == Mode::Lazy || has_quirk(target, "lazy_by_default"))
-    setenv("PT_HPU_LAZY_MODE", target.mode == Mode::Lazy ? "1" : "0", target.mode == Mode::Lazy ? 1 : 0);
+  if (target.mode != Mode::Eager || has_quirk(target, "lazy_by_default")) export_mode(target);
 }
 
 std::map<std::string, std::string> redirection_settings(const CheckOptions& options) {
@@ -53,7 +53,7 @@ std::map<std::string, std::string> redirection_settings(const CheckOptions& opti
   for (const Row& row : target.data("environment").rows())
     prefixes.insert(row.key().substr(0, row.key().find_first_of("_*")));
   std::string flags =
-      fmt::format("--to {} --chip {} --torch {}", target.name(), target.chip->key(), target.torch.text());
+      std::format("--to {} --chip {} --torch {}", target.name(), target.chip->key(), target.torch.text());
   if (target.mode != Mode::Eager) flags += target.mode == Mode::Lazy ? " --mode lazy" : " --mode compile";
   if (options.count_redirects) flags += " --count";
   for (const std::string& rule : options.ignored_rules) flags += " --ignore " + rule;
@@ -111,8 +111,8 @@ void add_redirections(const std::filesystem::path& session, Report& report) {
                      ? library.substr(0, library.rfind(':'))
                      : std::filesystem::path(path).lexically_proximate(std::filesystem::current_path()).native(),
          .line = std::max(line, 1),
-         .column = std::atoi(std::string(place.back()).c_str()),
-         .message = fmt::format("{}{} ({} {})", detail.substr(0, cut), library.empty() ? "" : ", in " + library, count,
+         .column = leading_number<int>(place.back()),
+         .message = std::format("{}{} ({} {})", detail.substr(0, cut), library.empty() ? "" : ", in " + library, count,
                                 count == 1 ? "time" : "times"),
          .remedy = detail.substr(cut + 1)});
   }

@@ -1,5 +1,5 @@
 // What only the Gaudi bridge asks of a script.
-#include <fmt/core.h>
+#include <format>
 
 #include "rehearsal/judge.h"
 
@@ -46,7 +46,7 @@ void judge_graphs(const Run& run, RunFindings& findings) {
         if (marks.kind != "mark-step" || marks.path != graphs.path || marks.line != graphs.line) continue;
         if (graphs.count < kManyGraphs && graphs.count * 2 <= marks.count) continue;
         findings.add(kGraphs, Level::Advice, graphs,
-                     fmt::format("{} different graphs ended here in {} steps", graphs.count, marks.count),
+                     std::format("{} different graphs ended here in {} steps", graphs.count, marks.count),
                      "keep shapes and control flow the same in every step");
       }
     }

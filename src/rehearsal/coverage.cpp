@@ -1,5 +1,4 @@
 // Lines that the move to the target touches, and that the rehearsal never reached.
-#include <fmt/core.h>
 
 #include <set>
 
@@ -44,9 +43,9 @@ void judge_coverage(const Run& run, RunFindings& findings) {
   std::map<std::string, FileCoverage> files;
   for (const Event& file : run.all("file")) {
     // The port's support module has branches for every case.
-    if (file.path.ends_with("/device_compat.py") || contains(file.path, "/npu_compat")) continue;
+    if (file.path.ends_with("/device_compat.py") || file.path.contains("/npu_compat")) continue;
     for (const std::string_view line : split(file.detail, ',')) {
-      files[file.path].executable.insert(std::atoi(std::string(line).c_str()));
+      files[file.path].executable.insert(leading_number<int>(line));
     }
   }
   for (const Event& line : run.all("line")) {

@@ -1,11 +1,12 @@
 #include "rehearsal/device_build.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <format>
+#include <print>
 
 #include "targets/target.h"
 #include "util/embedded.h"
@@ -23,7 +24,7 @@ namespace fs = std::filesystem;
 constexpr TorchVersion kOldestTorch = {2, 7};
 constexpr std::string_view kDeviceSources = "src/device/";
 
-std::string digest(std::string_view bytes) { return fmt::format("{:016x}", std::hash<std::string_view>()(bytes)); }
+std::string digest(std::string_view bytes) { return std::format("{:016x}", std::hash<std::string_view>()(bytes)); }
 
 // The library ends with the digest of what comes before, which the loader ignores.
 bool is_whole(const fs::path& library) {
@@ -38,7 +39,7 @@ std::string torch_release(const std::string& version_file) {
     if (!line.starts_with("__version__")) continue;
     const std::string_view quoted = line.substr(line.find_first_of("'\"") + 1);
     const auto parts = split(quoted, '.');
-    if (parts.size() > 2) return fmt::format("{}.{}", parts[0], parts[1]);
+    if (parts.size() > 2) return std::format("{}.{}", parts[0], parts[1]);
   }
   throw Error("cannot tell which release of torch is installed");
 }
@@ -58,7 +59,7 @@ std::string compile_device(const fs::path& torch, const fs::path& scratch, std::
   for (const EmbeddedFile& file : embedded_files()) {
     if (!file.path.starts_with(kDeviceSources)) continue;
     write_file(scratch / file.path, file.contents);
-    if (file.path.ends_with(".cpp")) unit += fmt::format("#include \"{}\"\n", file.path);
+    if (file.path.ends_with(".cpp")) unit += std::format("#include \"{}\"\n", file.path);
   }
   write_file(scratch / "device.cpp", unit);
   const std::string compiler = command.front();
@@ -95,9 +96,9 @@ std::string compile_device(const fs::path& torch, const fs::path& scratch, std::
   if (const int status = run_command(command); status != 0) {
     const std::string output = read_file(log);
     const auto lines = split(output, '\n');
-    const auto cause = std::find_if(lines.begin(), lines.end(), [](auto line) { return contains(line, "error"); });
+    const auto cause = std::ranges::find_if(lines, [](auto line) { return line.contains("error"); });
     if (status > 128) throw Error("the build of the simulated device was stopped");
-    throw Error(fmt::format("the compiler {} could not build the simulated device, which needs C++20: {}", compiler,
+    throw Error(std::format("the compiler {} could not build the simulated device, which needs C++20: {}", compiler,
                             cause != lines.end() ? *cause
                             : output.empty()     ? "it gave no reason"
                                                  : lines.front()));
@@ -112,7 +113,7 @@ std::vector<std::string> find_compiler() {
   if (const std::string chosen = from_environment("CXX"); !trim(chosen).empty()) {
     const auto words = split(trim(chosen), ' ');
     if (find_program(words.front()).empty()) {
-      throw Error(fmt::format("the C++ compiler that CXX names is missing: {}", chosen));
+      throw Error(std::format("the C++ compiler that CXX names is missing: {}", chosen));
     }
     return {words.begin(), words.end()};
   }
@@ -126,14 +127,14 @@ fs::path device_library(const fs::path& torch, const fs::path& session) {
   std::string identity = read_file(torch / "version.py");
   const std::string release = torch_release(identity);
   if (TorchVersion::parse(release) < kOldestTorch) {
-    throw Error(fmt::format("a rehearsal needs torch {} or later, and this is {}; --torch still chooses the target's",
+    throw Error(std::format("a rehearsal needs torch {} or later, and this is {}; --torch still chooses the target's",
                             kOldestTorch.text(), release));
   }
   identity += fs::canonical(torch);
   for (const EmbeddedFile& file : embedded_files()) {
     if (file.path.starts_with(kDeviceSources)) identity += file.contents;
   }
-  const std::string name = fmt::format("device-{}-{}.so", release, digest(identity));
+  const std::string name = std::format("device-{}-{}.so", release, digest(identity));
   const fs::path cache = cache_folder(), fallback = session / "offramp-build";
   if (is_whole(cache / name)) return cache / name;
   const bool cached = lock_folder(cache);
@@ -143,7 +144,7 @@ fs::path device_library(const fs::path& torch, const fs::path& session) {
   }
 
   const std::vector<std::string> compiler = find_compiler();
-  fmt::print(stderr, "offramp: building the simulated device for torch {}, which takes about 15 s, {}\n", release,
+  std::print(stderr, "offramp: building the simulated device for torch {}, which takes about 15 s, {}\n", release,
              cached ? "once" : "each time while the cache cannot be written");
   const std::string library = compile_device(torch, fallback / "scratch", compiler);
   try {

@@ -1,7 +1,7 @@
 // What raised an exception.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rehearsal/judge.h"
 #include "util/text.h"
@@ -69,15 +69,15 @@ const Rule kNotRestored({
 
 std::string crash_remedy(const Run& run, const Event& crash) {
   const std::string message = lower(crash.detail);
-  if (contains(message, "cuda") || contains(message, "nccl")) {
-    return fmt::format("port this code with `offramp port --to {}`", run.target.name());
+  if (message.contains("cuda") || message.contains("nccl")) {
+    return std::format("port this code with `offramp port --to {}`", run.target.name());
   }
   if (crash.subject == "StopIteration" && run.total("batches-reached") > 0) {
     return "--batches ended a loader whose length the script relies on; use --steps instead";
   }
   if (one_of(crash.subject, {"AttributeError", "ImportError", "ModuleNotFoundError"}) &&
-      contains(message, (*run.target.facts)["package"])) {
-    return fmt::format("{} lacks this name for torch {}; use one that it has", (*run.target.facts)["package"],
+      message.contains((*run.target.facts)["package"])) {
+    return std::format("{} lacks this name for torch {}; use one that it has", (*run.target.facts)["package"],
                        run.target.torch.text());
   }
   return "see the traceback above, and rehearse again once it is fixed";
@@ -128,7 +128,7 @@ void judge_failures(const Run& run, RunFindings& findings) {
   for (const Event& event : run.all("cuda-use")) {
     if (level_of(event) == Level::Review && event.path.empty()) continue;
     findings.add(kCudaUse, level_of(event), event, "CUDA was used here, and the target has none" + times(event.count),
-                 fmt::format("port this code with `offramp port --to {}`", run.target.name()));
+                 std::format("port this code with `offramp port --to {}`", run.target.name()));
   }
   for (const Event& event : run.all("out-of-memory")) {
     findings.add(kMemory, level_of(event), event, event.detail + " (an estimate)",

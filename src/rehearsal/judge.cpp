@@ -1,17 +1,30 @@
 #include "rehearsal/judge.h"
 
-#include <fmt/core.h>
+#include <format>
+
+#include "util/text.h"
 
 namespace offramp {
+namespace {
+
+// std::format knows its arguments only by position.
+std::string numbered(std::string text) {
+  int position = 0;
+  for (const char* name : {"{subject}", "{detail}", "{chip}", "{device}", "{torch}"}) {
+    text = replace_all(text, name, std::format("{{{}}}", position++));
+  }
+  return text;
+}
+
+}  // namespace
 
 void apply_event_rules(const Run& run, RunFindings& findings, std::initializer_list<EventRule> rules) {
+  const std::string chip((*run.target.chip)["title"]), device(run.target.device()), torch = run.target.torch.text();
   for (const EventRule& rule : rules) {
     for (const Event& event : run.all(rule.kind)) {
       if (rule.unless_in != nullptr && event.library.starts_with(rule.unless_in)) continue;
       const auto fill = [&](const char* text) {
-        return fmt::format(fmt::runtime(text), fmt::arg("subject", event.subject), fmt::arg("detail", event.detail),
-                           fmt::arg("chip", (*run.target.chip)["title"]), fmt::arg("device", run.target.device()),
-                           fmt::arg("torch", run.target.torch.text()));
+        return std::vformat(numbered(text), std::make_format_args(event.subject, event.detail, chip, device, torch));
       };
       findings.add(rule.rule, rule.level, event, fill(rule.message) + times(event.count), fill(rule.remedy));
     }

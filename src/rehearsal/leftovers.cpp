@@ -1,5 +1,5 @@
 // CUDA code that fails in silence.
-#include <fmt/core.h>
+#include <format>
 
 #include "rehearsal/judge.h"
 #include "util/text.h"
@@ -37,11 +37,11 @@ const Rule kCudaPrecision({
 });
 
 void report_nothing_ran(const Run& run, RunFindings& findings) {
-  const std::string nothing = fmt::format("nothing ran on the {} device", run.target.device());
-  const std::string port = fmt::format("port the script with `offramp port --to {}`", run.target.name());
+  const std::string nothing = std::format("nothing ran on the {} device", run.target.device());
+  const std::string port = std::format("port the script with `offramp port --to {}`", run.target.name());
   if (const auto& queries = run.all("cuda-query"); !queries.empty()) {
     findings.add(kNothingRan, Level::Manual, queries.front(),
-                 fmt::format("{}: this line asked for CUDA with {}, and found none", nothing, queries.front().subject),
+                 std::format("{}: this line asked for CUDA with {}, and found none", nothing, queries.front().subject),
                  port);
     return;
   }
@@ -67,7 +67,7 @@ void judge_leftovers(const Run& run, RunFindings& findings) {
         {"cuda-scaler", "this GradScaler is for CUDA and switched itself off", "amp.GradScaler"}}) {
     for (const Event& event : run.all(kind)) {
       findings.add(kCudaPrecision, event.library.empty() ? Level::Manual : Level::Review, event,
-                   name + times(event.count), fmt::format("write torch.{}(\"{}\")", remedy, device));
+                   name + times(event.count), std::format("write torch.{}(\"{}\")", remedy, device));
     }
   }
   if (run.total("operator") + run.total("fallback") + run.total("missing-operator") == 0) {
@@ -79,15 +79,15 @@ void judge_leftovers(const Run& run, RunFindings& findings) {
   for (const Event& query : run.all("cuda-query")) {
     // Portable code asks for each vendor in turn.
     const std::string nearby = findings.lines_around(query, 6);
-    if (query.path.ends_with("device_compat.py") || contains(nearby, fmt::format("{}.is_available", device))) continue;
+    if (query.path.ends_with("device_compat.py") || nearby.contains(std::format("{}.is_available", device))) continue;
     missed_cuda = true;
     findings.add(kCudaQuery, Level::Review, query, query.subject + " finds no CUDA here" + times(query.count),
-                 fmt::format("ask torch.{}, if the code behind it is meant for any accelerator", device));
+                 std::format("ask torch.{}, if the code behind it is meant for any accelerator", device));
   }
   // A model may be on the CPU on purpose, as a reference. It is not if the script wanted CUDA, or trains nothing else.
   const bool all_on_host = run.total("host-step") > 0 && run.total("host-step") == run.total("steps");
   const Level level = missed_cuda || all_on_host ? Level::Manual : Level::Review;
-  const std::string remedy = fmt::format("move the model and its inputs with .to(\"{}\")", device);
+  const std::string remedy = std::format("move the model and its inputs with .to(\"{}\")", device);
   for (const Event& event : run.all("host-work")) {
     findings.add(kHostWork, level, event, event.subject + " ran on the CPU" + times(event.count), remedy);
   }

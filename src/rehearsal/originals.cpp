@@ -1,13 +1,13 @@
 #include "rehearsal/originals.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
+#include <format>
 #include <fstream>
 
 #include "util/error.h"
@@ -60,7 +60,7 @@ Originals::Originals(Session& session) : session_(session), start_(fs::current_p
   make_folder(session.folder() / kOriginalsFolder);
   int ends[2];
   const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) throw Error(fmt::format("cannot start a process: {}", std::strerror(errno)));
+  if (child < 0) throw Error(std::format("cannot start a process: {}", std::strerror(errno)));
   if (child > 0) {
     close(ends[0]);
     guardian_ = ends[1];
@@ -103,18 +103,18 @@ std::string Originals::restore_one(const fs::path& path, const fs::path& kept, u
   std::string note;
   if (!is_unchanged(path, kept)) {
     const std::string name = path.lexically_proximate(start_);
-    struct stat now {};
+    struct stat now{};
     const bool replaced = lstat(path.c_str(), &now) == 0;
-    note = fmt::format("Put back {}, which the script deleted.", name);
+    note = std::format("Put back {}, which the script deleted.", name);
     if (replaced) {
       // The original matters more than the rehearsal's version, which a full disk may have no room for.
       try {
         const fs::path place = place_for(path);
         copy_entry(path, place);
         set_aside_.push_back(place.lexically_proximate(start_));
-        note = fmt::format("Put back {}; the rehearsal's version is {}.", name, set_aside_.back());
+        note = std::format("Put back {}; the rehearsal's version is {}.", name, set_aside_.back());
       } catch (const fs::filesystem_error& error) {
-        note = fmt::format("Put back {}; the rehearsal's version is lost: {}.", name, error.code().message());
+        note = std::format("Put back {}; the rehearsal's version is lost: {}.", name, error.code().message());
       }
     }
     if (replaced && is_file && S_ISREG(now.st_mode) && now.st_ino == inode) {
@@ -157,7 +157,7 @@ std::vector<std::string> Originals::restore() {
     }
   }
   if (restored_.size() > kMostFileNotes) {
-    notes.push_back(fmt::format("Put back {} more{}.", restored_.size() - kMostFileNotes,
+    notes.push_back(std::format("Put back {} more{}.", restored_.size() - kMostFileNotes,
                                 aside_.empty() ? "" : "; the rehearsal's versions are in " + aside_.string()));
   }
   return notes;

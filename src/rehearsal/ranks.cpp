@@ -1,5 +1,5 @@
 // Several devices: HCCL's limits, and ranks that do not fit together.
-#include <fmt/core.h>
+#include <format>
 
 #include "rehearsal/judge.h"
 #include "util/text.h"
@@ -66,8 +66,8 @@ void judge_ranks(const Run& run, RunFindings& findings) {
       // This torch's FSDP is newer than the release that the limit was read in.
       const bool in_fsdp = parts.back() == "fsdp";
       findings.add(kHcclLimit, in_fsdp ? Level::Review : Level::Manual, call,
-                   fmt::format("HCCL on {} refuses {}{}{}", (*run.target.chip)["title"], call.subject,
-                               name == call.subject ? "" : fmt::format(" with {}", name), times(call.count)),
+                   std::format("HCCL on {} refuses {}{}{}", (*run.target.chip)["title"], call.subject,
+                               name == call.subject ? "" : std::format(" with {}", name), times(call.count)),
                    std::string((*limit)["instead"]));
     }
   }

@@ -1,14 +1,14 @@
 #include "rehearsal/rehearsal.h"
 
-#include <fmt/core.h>
-
 #include <chrono>
 #include <cstdlib>
+#include <format>
 
 #include "rehearsal/chip_facts.h"
 #include "rehearsal/judge.h"
 #include "rehearsal/originals.h"
 #include "rehearsal/stalls.h"
+#include "targets/installation.h"
 #include "util/error.h"
 #include "util/text.h"
 #include "wrap/process.h"
@@ -46,7 +46,7 @@ std::map<std::string, std::string> hook_settings(const Rehearsal& rehearsal) {
       {"started", std::to_string(now.count())},
   };
   for (const char* column : {"device", "backend", "package"}) settings[column] = (*target.facts)[column];
-  for (const char* column : {"chip", "jit_compile", "bfloat16", "device_name", "memory_gib"}) {
+  for (const char* column : {"title", "jit_compile", "bfloat16", "saturates", "device_name", "memory_gib"}) {
     settings[column] = (*target.chip)[column];
   }
   return settings;
@@ -55,15 +55,15 @@ std::map<std::string, std::string> hook_settings(const Rehearsal& rehearsal) {
 // Libraries look for the vendor's package by its metadata too. This also hides the entry points of a real one.
 void write_package_metadata(const Session& session, const Target& target) {
   const std::string_view name = target.vendor == Vendor::Ascend ? "torch_npu" : "habana_torch_plugin";
-  session.write(fmt::format("{}-{}.dist-info/METADATA", name, vendor_version(target)),
-                fmt::format("Metadata-Version: 2.1\nName: {}\nVersion: {}\n", name, vendor_version(target)));
+  session.write(std::format("{}-{}.dist-info/METADATA", name, vendor_version(target)),
+                std::format("Metadata-Version: 2.1\nName: {}\nVersion: {}\n", name, vendor_version(target)));
 }
 
 void check_usable(const Run& run) {
   if (const auto causes = run.all("unusable"); !causes.empty()) throw Error(causes.front().subject);
   if (const auto lacking = run.all("no-torch");
       !lacking.empty() && run.all("torch").empty() && run.all("tensorflow").empty()) {
-    throw Error(fmt::format("torch is not installed for {}; a rehearsal needs torch 2.7 or later there",
+    throw Error(std::format("torch is not installed for {}; a rehearsal needs torch 2.7 or later there",
                             lacking.front().subject));
   }
 }
@@ -76,8 +76,7 @@ RehearsalResult rehearse(const Rehearsal& rehearsal) {
   if (std::getenv("OFFRAMP_REHEARSAL") != nullptr) throw Error("a rehearsal cannot run inside another rehearsal");
   Session session("offramp.rehearsal", hook_settings(rehearsal));
   setenv("OFFRAMP_REHEARSAL", std::string(target.name()).c_str(), 1);
-  if (target.vendor == Vendor::Gaudi)
-    setenv("PT_HPU_LAZY_MODE", target.mode == Mode::Lazy ? "1" : "0", target.mode != Mode::Eager);
+  export_mode(target);
   Target in_mode = target;
   for (const Mode mode : {Mode::Eager, Mode::Lazy}) {
     in_mode.mode = mode;
@@ -92,7 +91,7 @@ RehearsalResult rehearse(const Rehearsal& rehearsal) {
   std::vector<std::string> notes = originals.restore();
   if (stragglers > 0) {
     notes.push_back(
-        fmt::format("Stopped what the command left running: {} of Python.", counted(stragglers, "instance")));
+        std::format("Stopped what the command left running: {} of Python.", counted(stragglers, "instance")));
   }
 
   std::vector<ProcessLog> processes = read_events(session.folder());

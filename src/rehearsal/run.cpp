@@ -1,8 +1,7 @@
 #include "rehearsal/run.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <tuple>
 
 #include "util/error.h"
@@ -101,6 +100,6 @@ std::vector<Finding> RunFindings::take() {
   return std::move(findings_);
 }
 
-std::string times(int64_t count) { return count > 1 ? fmt::format(" ({} times)", count) : ""; }
+std::string times(int64_t count) { return count > 1 ? std::format(" ({} times)", count) : ""; }
 
 }  // namespace offramp

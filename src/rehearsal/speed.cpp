@@ -1,7 +1,7 @@
 // What makes the chip wait or compile again.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "rehearsal/judge.h"
@@ -46,7 +46,7 @@ class ShapeHistory {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto sizes = split(inputs[i], ',');
       for (size_t axis = 0; axis < sizes.size(); ++axis) {
-        const int64_t size = std::atoll(std::string(sizes[axis]).c_str());
+        const auto size = leading_number<int64_t>(sizes[axis]);
         if (axis == ranges_[i].size()) ranges_[i].emplace_back(size, size);
         auto& [least, most] = ranges_[i][axis];
         least = std::min(least, size);
@@ -65,11 +65,11 @@ class ShapeHistory {
     for (const auto& input : ranges_) {
       std::vector<std::string> axes;
       for (const auto& [least, most] : input) {
-        axes.push_back(least == most ? std::to_string(least) : fmt::format("{}..{}", least, most));
+        axes.push_back(least == most ? std::to_string(least) : std::format("{}..{}", least, most));
       }
       inputs.push_back("[" + join(axes, ", ") + "]");
     }
-    return fmt::format("{} met {} different shapes: {}", first_->subject, count_, join(inputs, " and "));
+    return std::format("{} met {} different shapes: {}", first_->subject, count_, join(inputs, " and "));
   }
 
  private:
@@ -113,7 +113,7 @@ void judge_syncs(const Run& run, RunFindings& findings) {
       if (sync.kind != "sync" || sync.ticks < 2 || sync.ticks * 2 < run.steps()) continue;
       if (!reported.emplace(sync.path, sync.line, sync.subject).second) continue;
       findings.add(kSync, Level::Advice, sync,
-                   fmt::format("{} makes the host sync with the device, {:.3g} per step{}", as_written(sync.subject),
+                   std::format("{} makes the host sync with the device, {:.3g} per step{}", as_written(sync.subject),
                                static_cast<double>(sync.count) / static_cast<double>(sync.ticks), times(sync.count)),
                    "keep the value on the device, and read it only every few steps");
     }

@@ -1,10 +1,10 @@
 #include "rehearsal/stalls.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <format>
 #include <fstream>
 #include <set>
 
@@ -18,7 +18,7 @@ constexpr std::chrono::seconds kDeadlockPatience(3), kArrivalPatience(10);
 
 int64_t cpu_ticks_of(int process) {
   std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line);
+  std::getline(std::ifstream(std::format("/proc/{}/stat", process)), line);
   const auto fields = split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
   return fields.size() < 14 ? 0 : std::stoll(std::string(fields[12])) + std::stoll(std::string(fields[13]));
 }
@@ -34,7 +34,7 @@ struct Standstill {
     const Event* rank = process.find("rank");
     if (rank != nullptr) {
       arrived.insert(rank->subject);
-      if (is_digits(rank->detail)) world_size = std::max<size_t>(world_size, std::atol(rank->detail.c_str()));
+      world_size = std::max(world_size, leading_number<size_t>(rank->detail));
     }
     if (process.live_pid == 0) return;
     if (const Event* start = process.find("process"); rank == nullptr && start != nullptr && !start->subject.empty()) {
@@ -73,9 +73,9 @@ void StallWatch::look() {
   if (still_for < (all_arrived ? kDeadlockPatience : kArrivalPatience)) return;
   for (auto& [process, wait] : now.waits) {
     wait.kind = "stall";
-    wait.detail = fmt::format("{} waits for {}, and ", wait.detail, wait.subject);
+    wait.detail = std::format("{} waits for {}, and ", wait.detail, wait.subject);
     wait.detail += all_arrived          ? "every other rank waits too or has ended"
-                   : now.world_size > 0 ? fmt::format("only {} of {} ranks came", now.arrived.size(), now.world_size)
+                   : now.world_size > 0 ? std::format("only {} of {} ranks came", now.arrived.size(), now.world_size)
                                         : "nothing else is running";
     events_.push_back(wait);
     kill(process, SIGKILL);

@@ -1,7 +1,7 @@
 // What a rehearsal did and did not show.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "rehearsal/judge.h"
@@ -25,7 +25,7 @@ std::vector<std::string> operator_counts(const Run& run) {
                    [](const Event& a, const Event& b) { return a.count > b.count; });
   std::vector<std::string> counts;
   counts.reserve(operators.size());
-  for (const Event& op : operators) counts.push_back(fmt::format("{}: {}", op.subject, op.count));
+  for (const Event& op : operators) counts.push_back(std::format("{}: {}", op.subject, op.count));
   return counts;
 }
 
@@ -40,7 +40,7 @@ std::vector<std::string> used_devices(const Run& run) {
       const size_t index = std::stoul(peak.subject);
       const bool is_told = cards != nullptr && index < numbers.size() &&
                            (numbers[index] != peak.subject || run.target.vendor == Vendor::Gaudi);
-      devices.insert(fmt::format("{}:{}{}{}", run.target.device(), index, is_told ? " on card " : "",
+      devices.insert(std::format("{}:{}{}{}", run.target.device(), index, is_told ? " on card " : "",
                                  is_told ? numbers[index] : ""));
     }
   }
@@ -49,12 +49,12 @@ std::vector<std::string> used_devices(const Run& run) {
 
 void note_limit(const Run& run, Report& report, std::string_view flag, int64_t limit, std::string_view why_not) {
   if (limit == 0) return;
-  if (!run.all(fmt::format("{}-reached", flag)).empty()) {
-    report.notes.push_back(fmt::format("--{} {} cut the run short.", flag, limit));
+  if (!run.all(std::format("{}-reached", flag)).empty()) {
+    report.notes.push_back(std::format("--{} {} cut the run short.", flag, limit));
     return;
   }
   if (run.status != 0) return;
-  const std::string message = fmt::format("--{} {} never applied: {}", flag, limit, why_not);
+  const std::string message = std::format("--{} {} never applied: {}", flag, limit, why_not);
   report.notes.push_back(message + ".");
   RunFindings findings(run);
   findings.add(kLimit, Level::Advice, {.path = run.all("file").empty() ? "" : run.all("file").front().path}, message,
@@ -86,21 +86,21 @@ void summarise(const Run& run, Report& report) {
   };
 
   if (!devices.empty()) {
-    report.notes.push_back(fmt::format("Simulated {} ({}): {} in {}, {} fell back, {} ran on CPU tensors.", chip,
+    report.notes.push_back(std::format("Simulated {} ({}): {} in {}, {} fell back, {} ran on CPU tensors.", chip,
                                        join(devices, ", "), counted(on_device, "operator"),
                                        counted(run.steps(), "step"), fallbacks, run.total("host-operators")));
-    report.notes.push_back(fmt::format("Peak memory is an estimate from live tensors: {:.1f} MiB of the chip's {} GiB.",
+    report.notes.push_back(std::format("Peak memory is an estimate from live tensors: {:.1f} MiB of the chip's {} GiB.",
                                        static_cast<double>(peak) / (1 << 20), capacity_gib));
   }
   note_limit(run, report, "batches", run.rehearsal.batches, "no pass over a DataLoader was longer");
   note_limit(run, report, "steps", run.rehearsal.steps, "the script made " + counted(run.steps(), "step"));
   std::set<std::string> hosts;
   for (const Event& address : run.all("address")) hosts.insert(address.subject);
-  if (!hosts.empty()) report.notes.push_back(fmt::format("Met on loopback instead of at {}.", join(hosts, ", ")));
+  if (!hosts.empty()) report.notes.push_back(std::format("Met on loopback instead of at {}.", join(hosts, ", ")));
   sort_findings(report.findings);
 
   if (run.status != 0) {
-    report.verdict = fmt::format("The command ended with status {}. {}", run.status,
+    report.verdict = std::format("The command ended with status {}. {}", run.status,
                                  report.count(Level::Manual) > 0 ? report.headline() : "The rehearsal is incomplete.");
   } else if (report.count(Level::Manual) == 0) {
     report.verdict =

@@ -1,7 +1,7 @@
 // What the stand-ins for Huawei's TensorFlow adapters saw.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "rehearsal/judge.h"
@@ -91,8 +91,7 @@ void judge_weights(const Run& run, RunFindings& findings) {
   } else if (reductions.empty()) {
     findings.add(kDrift, Level::Manual, last.front(), "the ranks never combine their gradients",
                  "port with --distributed");
-  } else if (std::all_of(reductions.begin(), reductions.end(),
-                         [](const Event& event) { return event.subject == "alike"; })) {
+  } else if (std::ranges::all_of(reductions, [](const Event& event) { return event.subject == "alike"; })) {
     findings.add(kDrift, Level::Review, reductions.front(),
                  "every rank has the same gradients, so all see the same data", "shard the dataset by rank");
   }
@@ -132,10 +131,10 @@ void summarise_tensorflow(const Run& run, Report& report) {
   if (!last.empty() && run.status == 0 && first_disagreement(last) == nullptr && last.front().count > 1) {
     const auto& first = run.all("tf-first-weights");
     report.notes.push_back(
-        fmt::format("{} {} with the same weights.", counted(last.front().count, "rank"),
+        std::format("{} {} with the same weights.", counted(last.front().count, "rank"),
                     !first.empty() && first_disagreement(first) == nullptr ? "start and end" : "end"));
   }
-  report.notes.push_back(fmt::format(
+  report.notes.push_back(std::format(
       "TensorFlow {} ran on the CPU. That cannot show the NPU's operator coverage, reduced precision, saturation, "
       "dropout and GELU values, memory or speed{}.",
       release,

@@ -1,7 +1,6 @@
 #include "report/baseline.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <set>
 
 #include "report/json_value.h"
@@ -23,14 +22,14 @@ std::string finding_identity(std::string_view rule, std::string_view level, std:
 Baseline Baseline::read(const std::filesystem::path& file) {
   Baseline baseline;
   try {
-    const Json report = Json::parse(read_file(file));
+    const Json report = Json::parse(read_text_file(file, 256 * kMebibyte));
     for (const Json& entry : report.at("findings").get_ref<const Json::array_t&>()) {
       const auto text = [&](const char* key) { return entry.at(key).get<std::string>(); };
       baseline.places_[finding_identity(text("rule"), text("level"), text("path"), text("message"))].emplace_back(
           entry.at("line").get<int>(), entry.at("column").get<int>());
     }
   } catch (const Json::exception&) {
-    throw Error(fmt::format("the baseline {} is not a report; make one with `scan --format json`", file.string()));
+    throw Error(std::format("the baseline {} is not a report; make one with `scan --format json`", file.string()));
   }
   return baseline;
 }

@@ -1,8 +1,7 @@
 #include "report/comparison.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
+#include <format>
 
 #include "report/json_value.h"
 #include "util/printable.h"
@@ -14,10 +13,10 @@ namespace {
 void add_sentences(std::string& text, std::string_view title, const std::vector<std::string>& sentences, size_t first) {
   constexpr size_t kShown = 8;
   if (sentences.size() <= first) return;
-  text += fmt::format("\n{}:\n", title);
+  text += std::format("\n{}:\n", title);
   for (size_t i = first; i < std::min(sentences.size(), first + kShown); ++i)
     text += "  " + printable(sentences[i]) + "\n";
-  if (sentences.size() > first + kShown) text += fmt::format("  and {} more\n", sentences.size() - first - kShown);
+  if (sentences.size() > first + kShown) text += std::format("  and {} more\n", sentences.size() - first - kShown);
 }
 
 Json difference_json(const Difference& difference) {
@@ -67,7 +66,7 @@ std::string comparison_text(const Comparison& comparison) {
     const Comparison::Check& check = comparison.checks[i];
     const std::string note =
         check.differences.empty() ? check.note : counted(std::ssize(check.differences), "difference");
-    text.append(trim(fmt::format("{:<17}{:<9}{}", kSectionNames[i], status_name(check.status), note))).append("\n");
+    text.append(trim(std::format("{:<17}{:<9}{}", kSectionNames[i], status_name(check.status), note))).append("\n");
   }
   return text;
 }

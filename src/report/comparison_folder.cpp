@@ -1,5 +1,6 @@
-#include <fmt/core.h>
 #include <unistd.h>
+
+#include <format>
 
 #include "report/comparison.h"
 #include "util/error.h"
@@ -24,7 +25,7 @@ void check_replaceable(const std::filesystem::path& copy, const std::vector<std:
     }
   }
   if (!replaceable)
-    throw Error(fmt::format("{} is not from an earlier comparison; choose another folder", copy.string()));
+    throw Error(std::format("{} is not from an earlier comparison; choose another folder", copy.string()));
 }
 
 struct StagingFolder {
@@ -44,7 +45,8 @@ Comparison compare_into(const std::filesystem::path& bench, const std::filesyste
   if (folder.empty()) return compare_packs(first, second);
   const auto sides = {std::pair("bench", &first), {"cmp", &second}};
   for (const auto& [name, pack] : sides) check_replaceable(folder / name, {bench, cmp});
-  const StagingFolder staging{folder / fmt::format(".offramp-{}", getpid())};
+  make_folder(folder);
+  const StagingFolder staging{temporary_in(folder)};
   for (const auto& [name, pack] : sides) {
     make_folder(staging.path / name);
     pack->copy_to(staging.path / name);

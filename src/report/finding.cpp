@@ -40,7 +40,7 @@ void merge_causes(std::vector<Finding>& findings) {
 }
 
 int64_t Report::count(Level level) const {
-  return std::count_if(findings.begin(), findings.end(), [&](const Finding& f) { return f.level == level; });
+  return std::ranges::count_if(findings, [&](const Finding& f) { return f.level == level; });
 }
 
 std::string Report::headline() const {

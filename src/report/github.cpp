@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "report/formats.h"
 #include "util/printable.h"
@@ -20,13 +20,13 @@ std::string workflow_property(std::string_view text) {
 std::string format_github(const Report& report) {
   std::string text;
   for (const Finding& finding : report.findings) {
-    text += fmt::format("::{} file={},line={},col={},title={}::{}\n",
+    text += std::format("::{} file={},line={},col={},title={}::{}\n",
                         finding.level == Level::Manual   ? "error"
                         : finding.level == Level::Advice ? "notice"
                                                          : "warning",
                         workflow_property(finding.path), finding.line, finding.column,
-                        workflow_property(fmt::format("{} ({})", finding.rule, level_name(finding.level))),
-                        workflow_text(fmt::format("{}\n{}", finding.message, finding.remedy)));
+                        workflow_property(std::format("{} ({})", finding.rule, level_name(finding.level))),
+                        workflow_text(std::format("{}\n{}", finding.message, finding.remedy)));
   }
   return text;
 }

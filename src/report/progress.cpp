@@ -1,9 +1,9 @@
 #include "report/progress.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <format>
 
 namespace offramp {
 
@@ -28,7 +28,7 @@ void ProgressBar::advance() {
   drawn_ = true;
   constexpr size_t kWidth = 30;
   const std::string bar(kWidth * done_ / total_, '#');
-  std::fputs(fmt::format("\r[{:<{}}] {}/{} files", bar, kWidth, done_, total_).c_str(), stderr);
+  std::fputs(std::format("\r[{:<{}}] {}/{} files", bar, kWidth, done_, total_).c_str(), stderr);
 }
 
 }  // namespace offramp

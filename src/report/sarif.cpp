@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <cctype>
+#include <format>
 #include <map>
 
 #include "report/formats.h"
@@ -15,14 +15,14 @@ std::string path_as_uri(std::string_view path) {
   std::string uri;
   for (const unsigned char c : path) {
     const bool plain = std::isalnum(c) != 0 || c == '/' || c == '-' || c == '.' || c == '_' || c == '~';
-    uri += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+    uri += plain ? std::string(1, static_cast<char>(c)) : std::format("%{:02X}", c);
   }
   return uri;
 }
 
 // Brackets would start a link in a SARIF message, and braces a placeholder.
 std::string sarif_message(const Finding& finding) {
-  const std::string text = replace_all(fmt::format("{}\n{}", finding.message, finding.remedy), "](", "\\](");
+  const std::string text = replace_all(std::format("{}\n{}", finding.message, finding.remedy), "](", "\\](");
   return replace_all(replace_all(text, "{", "{{"), "}", "}}");
 }
 

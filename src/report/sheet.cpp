@@ -1,11 +1,11 @@
 #include "report/sheet.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 #include <xlsxwriter.h>
 
 #include <algorithm>
+#include <format>
 
 #include "util/files.h"
 #include "util/printable.h"
@@ -16,7 +16,7 @@ namespace {
 
 std::string csv_cell(const Sheet::Cell& cell) {
   if (const auto* number = std::get_if<int64_t>(&cell)) return std::to_string(*number);
-  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
+  if (const auto* number = std::get_if<double>(&cell)) return std::format("{}", *number);
   if (const auto* truth = std::get_if<bool>(&cell)) return *truth ? "TRUE" : "FALSE";
   std::string text = printable(std::get<std::string>(cell));
   if (text.starts_with('\t') || trim(text).find_first_of("=+-@") == 0) text.insert(0, "'");
@@ -77,7 +77,7 @@ std::string format_csv(const Sheet& sheet) {
 
 void write_xlsx(const std::vector<Sheet>& sheets, const std::filesystem::path& file) {
   std::string folder = std::filesystem::absolute(file).parent_path();
-  const std::filesystem::path temporary = fmt::format("{}/.offramp-{}.xlsx", folder, getpid());
+  const std::filesystem::path temporary = temporary_in(folder);
   lxw_workbook_options options{.tmpdir = folder.data()};
   lxw_workbook* workbook = workbook_new_opt(temporary.c_str(), &options);
   // A fixed date makes the file the same from run to run. It is the first that a zip file can hold.

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <format>
 #include <map>
 
 #include "report/formats.h"
@@ -27,11 +27,11 @@ class TextPrinter {
   explicit TextPrinter(bool colour) : colour_(colour) {}
 
   [[nodiscard]] std::string paint(std::string_view style, std::string_view text) const {
-    return colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", style, printable(text)) : printable(text);
+    return colour_ ? std::format("\x1b[{}m{}\x1b[0m", style, printable(text)) : printable(text);
   }
 
   [[nodiscard]] std::string blocker(const Finding& finding) const {
-    return fmt::format("\n{}: {} {}\n{}{}", place(finding), label(finding), printable(finding.message),
+    return std::format("\n{}: {} {}\n{}{}", place(finding), label(finding), printable(finding.message),
                        excerpt(finding), remedy(finding));
   }
 
@@ -44,15 +44,15 @@ class TextPrinter {
       const Finding& first = *findings.front();
       const Rule* rule = find_rule(first.rule);
       const size_t count = std::min(first.level == Level::Auto ? detail.rewrites : detail.others, findings.size());
-      text += fmt::format("{}{} {} ({}{})\n", count == 0 && after_title_alone ? "" : "\n", label(first),
+      text += std::format("{}{} {} ({}{})\n", count == 0 && after_title_alone ? "" : "\n", label(first),
                           printable(rule != nullptr ? rule->title : first.rule), findings.size(),
                           count == 0 ? ", first at " + place(first) : "");
       for (size_t i = 0; i < count; ++i) {
-        text += fmt::format("  {}: {}\n", place(*findings[i]), printable(findings[i]->message));
+        text += std::format("  {}: {}\n", place(*findings[i]), printable(findings[i]->message));
         const bool last_with_remedy = i + 1 == count || findings[i + 1]->remedy != findings[i]->remedy;
         if (last_with_remedy && first.level != Level::Auto) text += remedy(*findings[i]);
       }
-      if (count > 0 && count < findings.size()) text += fmt::format("  and {} more\n", findings.size() - count);
+      if (count > 0 && count < findings.size()) text += std::format("  and {} more\n", findings.size() - count);
       after_title_alone = count == 0;
       cut = cut || count < findings.size();
     }
@@ -61,29 +61,29 @@ class TextPrinter {
 
  private:
   [[nodiscard]] std::string place(const Finding& finding) const {
-    return paint("1", fmt::format("{}:{}:{}", finding.path, finding.line, finding.column));
+    return paint("1", std::format("{}:{}:{}", finding.path, finding.line, finding.column));
   }
 
   [[nodiscard]] std::string label(const Finding& finding) const {
     constexpr std::array<std::string_view, kLevels.size()> kStyles = {"1;31", "1;32", "1;33", "1;36"};
-    return fmt::format("{} [{}]", paint(kStyles.at(static_cast<size_t>(finding.level)), level_name(finding.level)),
+    return std::format("{} [{}]", paint(kStyles.at(static_cast<size_t>(finding.level)), level_name(finding.level)),
                        printable(finding.rule));
   }
 
   [[nodiscard]] std::string remedy(const Finding& finding) const {
-    return finding.remedy.empty() ? "" : fmt::format("    {} {}\n", paint("1", "fix:"), printable(finding.remedy));
+    return finding.remedy.empty() ? "" : std::format("    {} {}\n", paint("1", "fix:"), printable(finding.remedy));
   }
 
   // The source line, and a caret if the text before it is plain enough to be measured.
   [[nodiscard]] std::string excerpt(const Finding& finding) const {
     const std::string_view code = trim(finding.snippet);
     if (code.empty()) return "";
-    const std::string gutter = fmt::format("{:>6} |", finding.line);
-    std::string text = fmt::format("{} {}\n", paint("2", gutter), printable(code));
+    const std::string gutter = std::format("{:>6} |", finding.line);
+    std::string text = std::format("{} {}\n", paint("2", gutter), printable(code));
     const auto before = static_cast<size_t>(finding.column - 1 - (code.data() - finding.snippet.data()));
     const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
     if (before < code.size() && std::all_of(code.begin(), code.begin() + before, is_plain)) {
-      text += fmt::format("{} {:>{}}\n", paint("2", fmt::format("{:>{}}", "|", gutter.size())), "^", before + 1);
+      text += std::format("{} {:>{}}\n", paint("2", std::format("{:>{}}", "|", gutter.size())), "^", before + 1);
     }
     return text;
   }
@@ -111,8 +111,8 @@ std::string format_text(const Report& report, bool colour) {
   const bool clean = report.count(Level::Manual) + report.count(Level::Auto) == 0;
   std::string text;
   for (const TextDetail detail : {TextDetail{5, 5}, {0, 3}, {0, 2}, {0, 1}, {0, 0}}) {
-    text = fmt::format("{}{}{}", opening, printer.groups(rules, detail), closing);
-    const size_t lines = std::count(text.begin(), text.end(), '\n');
+    text = std::format("{}{}{}", opening, printer.groups(rules, detail), closing);
+    const size_t lines = std::ranges::count(text, '\n');
     if (lines <= kScreenLines || (!clean && detail.rewrites == 0)) break;
   }
   return text;

@@ -1,8 +1,7 @@
 #include "rules/python.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <mutex>
 
 #include "rules/distributed/plan.h"
@@ -77,7 +76,7 @@ class PythonRun {
     each_file([&](size_t index) {
       const auto& questions = files_[index].questions;
       const auto changed = [&](const Question& question) { return question.ask(graph_) != question.answer; };
-      if (std::any_of(questions.begin(), questions.end(), changed)) check_file(index, Pass::WithFlow);
+      if (std::ranges::any_of(questions, changed)) check_file(index, Pass::WithFlow);
       if (options_.verify_edits) verify(index);
     });
 
@@ -109,7 +108,7 @@ class PythonRun {
   void each_file(const std::function<void(size_t)>& work) { parallel_for(sources_.size(), options_.threads, work); }
 
   [[nodiscard]] bool borrows_library_names(const FileState& file) const {
-    return std::any_of(file.borrowed.begin(), file.borrowed.end(), [&](const std::string& entry) {
+    return std::ranges::any_of(file.borrowed, [&](const std::string& entry) {
       const auto parts = split(entry, ' ');
       return !exports_.find(parts[0], parts[1]).empty();
     });
@@ -125,7 +124,7 @@ class PythonRun {
     if (const auto& error = tree.error()) {
       Recorder recorder(source.path, tree.source(), options_);
       recorder.report(kSyntaxError, Level::Manual, error->offset,
-                      fmt::format("this file is not valid Python: {}", error->cause),
+                      std::format("this file is not valid Python: {}", error->cause),
                       "Fix the file and run offramp again, or leave it out with --exclude.");
       files_[index].outcome = recorder.take();
       return;
@@ -139,7 +138,7 @@ class PythonRun {
                       if (!modules_.has_module(leaf_of(module)) || !modules_.owns(source.path, module))
                         return std::string();
                       if (pass != Pass::Alone) return exports_.find(module, name);
-                      state.borrowed.insert(fmt::format("{} {}", leaf_of(module), name));
+                      state.borrowed.insert(std::format("{} {}", leaf_of(module), name));
                       return std::string();
                     });
     FlowGraph alone;
@@ -183,7 +182,7 @@ class PythonRun {
     }
     outcome.findings.push_back({.rule = std::string(kUnsafeEdit.id),
                                 .path = sources_[index].path,
-                                .message = fmt::format("this file is left unported, because {}", fault),
+                                .message = std::format("this file is left unported, because {}", fault),
                                 .remedy = "Make the edits that its other findings show, and please report this."});
   }
 

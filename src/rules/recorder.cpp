@@ -18,17 +18,17 @@ bool comment_ignores(std::string_view line, std::string_view rule) {
   const size_t close = rest.find(']');
   if (!rest.starts_with(kOpening) || close == std::string_view::npos) return false;
   const auto names = split(rest.substr(kOpening.size(), close - kOpening.size()), ',');
-  return std::any_of(names.begin(), names.end(), [&](std::string_view name) { return trim(name) == rule; });
+  return std::ranges::any_of(names, [&](std::string_view name) { return trim(name) == rule; });
 }
 
 }  // namespace
 
 Recorder::Recorder(std::string path, std::string_view text, const CheckOptions& options)
-    : path_(std::move(path)), lines_(text), options_(options), has_ignore_comments_(contains(text, kIgnoreMarker)) {}
+    : path_(std::move(path)), lines_(text), options_(options), has_ignore_comments_(text.contains(kIgnoreMarker)) {}
 
 bool Recorder::ignores(const Rule& rule, uint32_t offset) const {
   const auto& ignored = options_.ignored_rules;
-  return std::find(ignored.begin(), ignored.end(), rule.id) != ignored.end() ||
+  return std::ranges::contains(ignored, rule.id) ||
          (has_ignore_comments_ && comment_ignores(lines_.text(lines_.line(offset)), rule.id));
 }
 

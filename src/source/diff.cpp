@@ -1,8 +1,7 @@
 #include "source/diff.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "util/text.h"
 
@@ -65,10 +64,10 @@ std::string diff_name(std::string_view side, std::string_view path) {
   std::string name(side);
   for (const char c : path) {
     const auto byte = static_cast<unsigned char>(c);
-    name += byte < ' ' || c == '"' || c == '\\' ? fmt::format("\\{:03o}", byte) : std::string(1, c);
+    name += byte < ' ' || c == '"' || c == '\\' ? std::format("\\{:03o}", byte) : std::string(1, c);
   }
   if (name.size() != side.size() + path.size()) return '"' + name + '"';
-  return contains(name, " ") ? name + "\t" : name;
+  return name.contains(" ") ? name + "\t" : name;
 }
 
 }  // namespace
@@ -80,7 +79,7 @@ std::string unified_diff(std::string_view path, std::optional<std::string_view> 
   const std::vector<ChangedLines> blocks = changed_lines(text, lines, edits);
   if (blocks.empty()) return "";
   std::string diff =
-      fmt::format("--- {}\n+++ {}\n", before ? diff_name("a/", path) : "/dev/null", diff_name("b/", path));
+      std::format("--- {}\n+++ {}\n", before ? diff_name("a/", path) : "/dev/null", diff_name("b/", path));
   size_t shift = 0;  // lines gained so far, modulo 2^64
   for (size_t next = 0; next < blocks.size();) {
     std::string body;
@@ -99,9 +98,9 @@ std::string unified_diff(std::string_view path, std::optional<std::string_view> 
     } while (next < blocks.size() && blocks[next].first <= line + 2 * kContextLines);
     for (const size_t past = std::min(line + kContextLines, lines.size()); line < past;) put(' ', lines[line++]);
     const auto range = [](size_t from, size_t to) {
-      return fmt::format("{},{}", from + (to > from ? 1 : 0), to - from);
+      return std::format("{},{}", from + (to > from ? 1 : 0), to - from);
     };
-    diff += fmt::format("@@ -{} +{} @@\n{}", range(first, line), range(new_first, line + shift), body);
+    diff += std::format("@@ -{} +{} @@\n{}", range(first, line), range(new_first, line + shift), body);
   }
   return diff;
 }

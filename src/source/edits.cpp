@@ -1,14 +1,13 @@
 #include "source/edits.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <tuple>
 
 namespace offramp {
 
 EditConflict::EditConflict(const Edit& first, const Edit& second)
-    : std::runtime_error(fmt::format("two edits conflict: bytes {}-{} to `{}`, and bytes {}-{} to `{}`", first.begin,
+    : std::runtime_error(std::format("two edits conflict: bytes {}-{} to `{}`, and bytes {}-{} to `{}`", first.begin,
                                      first.end, first.text, second.begin, second.end, second.text)),
       offset(second.begin) {}
 

@@ -75,8 +75,8 @@ bool bridge_grammar_gaps(std::string& view) {
         if (depth > 0) view[at] = ' ';
       }
     } else {
-      if (contains("([{", {&c, 1})) ++depth;
-      if (contains(")]}", {&c, 1})) --depth;
+      if (std::string_view("([{").contains({&c, 1})) ++depth;
+      if (std::string_view(")]}").contains({&c, 1})) --depth;
       if (depth > 0 && (c == '\n' || c == '\r' || c == '\\')) c = ' ';
       const bool starred = c == '*' && (view[at + 1] == '[' || view[at + 1] == '(' || view[at + 1] == '{');
       if (starred && depth == 0 && starts_an_item(std::string_view(view).substr(0, at))) c = '+';

@@ -15,7 +15,7 @@ bool is_builtin(std::string_view name) {
       "int isinstance issubclass iter len list map max min next object open print quit range repr reversed round set "
       "setattr slice sorted str sum super tuple type vars zip __import__ ";
   const std::string word = " " + std::string(name) + " ";
-  return contains(kBuiltins, word);
+  return kBuiltins.contains(word);
 }
 
 }  // namespace

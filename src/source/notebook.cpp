@@ -1,8 +1,7 @@
 #include "source/notebook.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 #include <set>
 
@@ -72,7 +71,7 @@ std::string json_escaped(std::string_view text, std::string_view line_break) {
     } else if (c == '"' || c == '\\' || c == '\t' || c == '\r') {
       escaped += {'\\', c == '\t' ? 't' : c == '\r' ? 'r' : c};
     } else {
-      escaped += static_cast<unsigned char>(c) < ' ' ? fmt::format("\\u{:04x}", int{c}) : std::string(1, c);
+      escaped += static_cast<unsigned char>(c) < ' ' ? std::format("\\u{:04x}", int{c}) : std::string(1, c);
     }
   }
   return escaped;
@@ -91,7 +90,7 @@ Notebook::Notebook(std::string_view json) {
     if (key == "cells.cell_type" && value.text == "code") code_cells.insert(value.path[1].index);
     if (key == "cells.source" && json[value.end] == '"') sources[value.path[1].index].push_back(value);
   });
-  if (!contains(json, "\"cells\"") || (sources.empty() && contains(json, "\"worksheets\"")))
+  if (!json.contains("\"cells\"") || (sources.empty() && json.contains("\"worksheets\"")))
     throw ConfigError("not a notebook of format 4", 0);
   if (!is_python) return;
   const Lines file_lines(json);
@@ -103,11 +102,11 @@ Notebook::Notebook(std::string_view json) {
       // In a list, a new line is a new item, laid out like this one.
       const size_t gap = json.find_last_not_of(" \t\r\n", string.begin - 2) + 1;
       const std::string line_break =
-          string.path.back().is_item() ? fmt::format("\\n\",{}", json.substr(gap, string.begin - gap)) : "\\n";
+          string.path.back().is_item() ? std::format("\\n\",{}", json.substr(gap, string.begin - gap)) : "\\n";
       pieces_.push_back({static_cast<uint32_t>(code_.size()), string.begin, line_break});
       code_ += string.text;
       place.file_line = file_lines.line(string.begin);
-      for (auto ends = std::count(string.text.begin(), string.text.end(), '\n'); ends > 0; --ends) {
+      for (auto ends = std::ranges::count(string.text, '\n'); ends > 0; --ends) {
         ++place.cell_line;
         places_.push_back(place);
       }

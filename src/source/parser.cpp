@@ -1,8 +1,8 @@
 #include "source/parser.h"
 
-#include <fmt/core.h>
 #include <tree_sitter/api.h>
 
+#include <format>
 #include <map>
 
 #include "source/arena.h"
@@ -74,7 +74,7 @@ std::optional<SyntaxError> flatten(TSNode root, std::vector<NodeData>& nodes) {
     const TSNode node = ts_tree_cursor_current_node(&cursor);
     if (const Kind kind = grammar.kinds[ts_node_symbol(node)]; kind != Kind::Absent) {
       if (depth == Tree::kDeepest) {
-        return SyntaxError{ts_node_start_byte(node), fmt::format("it nests more than {} deep", Tree::kDeepest)};
+        return SyntaxError{ts_node_start_byte(node), std::format("it nests more than {} deep", Tree::kDeepest)};
       }
       nodes.push_back({ts_node_start_byte(node), ts_node_end_byte(node), parent, 0, kind,
                        grammar.fields[ts_tree_cursor_current_field_id(&cursor)]});

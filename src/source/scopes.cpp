@@ -39,7 +39,7 @@ uint32_t effective_from(const Binding& binding) {
 
 std::string dotted_text(Node name) {
   std::string text(name.text());
-  std::erase_if(text, [](char c) { return contains(" \t\r\n\\", {&c, 1}); });
+  std::erase_if(text, [](char c) { return std::string_view(" \t\r\n\\").contains({&c, 1}); });
   return text;
 }
 

@@ -151,10 +151,10 @@ std::optional<std::string_view> own_indent(Node statement) {
   std::string_view before = statement.tree().source().substr(0, statement.begin());
   if (before.starts_with(kBom)) before.remove_prefix(kBom.size());
   const size_t start = before.find_last_not_of(" \t") + 1;
-  if (start > 0 && !contains("\n\r\f", before.substr(start - 1, 1))) return std::nullopt;
+  if (start > 0 && !std::string_view("\n\r\f").contains(before.substr(start - 1, 1))) return std::nullopt;
   const std::string_view earlier = before.substr(0, start);
   const bool continued = (earlier.ends_with("\\\n") || earlier.ends_with("\\\r\n")) &&
-                         !contains(earlier.substr(earlier.rfind('\n', start - 2) + 1), "#");
+                         !earlier.substr(earlier.rfind('\n', start - 2) + 1).contains("#");
   if (continued) return std::nullopt;
   return before.substr(start);
 }
@@ -162,7 +162,7 @@ std::optional<std::string_view> own_indent(Node statement) {
 bool is_main_guard(Node statement) {
   if (!statement.is(Kind::If)) return false;
   const std::string_view test = statement.first().text();
-  return contains(test, "__name__") && contains(test, "__main__") && contains(test, "==");
+  return test.contains("__name__") && test.contains("__main__") && test.contains("==");
 }
 
 bool under_main_guard(Node node) {

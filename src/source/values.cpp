@@ -15,7 +15,7 @@ Values::Values(std::string_view path, Names& names, const Modules& modules, Desc
 Slot Values::slot(Node node) const { return mix(file_, node.index()); }
 
 bool Values::is_own(std::string_view dotted) {
-  if (dotted.empty() || dotted.starts_with("builtins.") || contains(dotted, "(")) return false;
+  if (dotted.empty() || dotted.starts_with("builtins.") || dotted.contains("(")) return false;
   const auto [entry, fresh] = own_.emplace(dotted, false);
   if (fresh) entry->second = !is_under(dotted, "torch") && modules_.owns(path_, dotted);
   return entry->second;
@@ -48,7 +48,7 @@ std::optional<Slot> Values::callable(Node callee) {
   const std::string_view owner = leaf_of(owner_of(name));
   const bool on_class = !owner.empty() && owner[0] >= 'A' && owner[0] <= 'Z';
   if (is_own(name) && !on_class) return global("callable", name);
-  const bool library = !name.empty() && !name.starts_with('<') && !contains(name, "(") && !is_own(name);
+  const bool library = !name.empty() && !name.starts_with('<') && !name.contains("(") && !is_own(name);
   if (library) return std::nullopt;
   if (callee.is(Kind::Attribute)) return slot_named("method", last_name(callee));
   for (const std::string& module : names_.scopes().star_imports()) {
@@ -160,7 +160,7 @@ void Values::collect_attribute(Node attribute, Origins& found) {
   const std::string_view dotted = names_.resolve(attribute);
   if (is_own(dotted)) {
     found.slots.push_back(global("variable", dotted));
-  } else if (!dotted.empty() && !dotted.starts_with('<') && !contains(dotted, "(")) {
+  } else if (!dotted.empty() && !dotted.starts_with('<') && !dotted.contains("(")) {
     found.bits |= kUnknown;  // a library's
     return;
   }

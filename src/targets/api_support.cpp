@@ -1,8 +1,7 @@
 #include "targets/api_support.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "targets/operators.h"
 #include "util/text.h"
@@ -25,7 +24,7 @@ bool lacks_dtype(const Row& op, const Target& vendor, std::string_view dtype) {
   if (op.lists("unlisted", dtype)) return true;
   const auto listed = operator_dtypes(op, vendor);
   const std::string_view stored = dtype == "float64" ? "float32" : dtype == "bool" ? "int8" : dtype;
-  return !listed.empty() && std::find(listed.begin(), listed.end(), stored) == listed.end();
+  return !listed.empty() && !std::ranges::contains(listed, stored);
 }
 
 Grade grade_of(const Row& op, const Target& vendor, std::string_view dtype) {
@@ -51,7 +50,7 @@ ApiSupport api_support(const Row& api, const Target& vendor, std::string_view dt
   const Table& operators = operators_of(vendor);
   // A vendor may have a kernel for what PyTorch would rewrite into other operators.
   const Row* whole = operators.find(api.key().substr(api.key().rfind('.') + 1));
-  if (whole != nullptr && operator_status(*whole, vendor) == "native" && !contains(api.key(), "linalg")) {
+  if (whole != nullptr && operator_status(*whole, vendor) == "native" && !api.key().contains("linalg")) {
     return {grade_of(*whole, vendor, dtype), whole};
   }
   for (const std::string_view name : names) {
@@ -69,15 +68,15 @@ std::string describe_support(const ApiSupport& support, const Target& vendor, st
   const bool gaudi = vendor.vendor == Vendor::Gaudi;
   switch (support.grade) {
     case Grade::Missing:
-      return fmt::format("raises: aten::{} has no kernel", op);
+      return std::format("raises: aten::{} has no kernel", op);
     case Grade::Host:
-      return fmt::format("runs on the host: aten::{} has no kernel{}", op, gaudi ? " in bridge 1.19" : "");
+      return std::format("runs on the host: aten::{} has no kernel{}", op, gaudi ? " in bridge 1.19" : "");
     case Grade::OtherDtype:
-      return gaudi ? fmt::format("runs on the host for {}: aten::{} takes {}", dtype, op,
+      return gaudi ? std::format("runs on the host for {}: aten::{} takes {}", dtype, op,
                                  join(operator_dtypes(*support.op, vendor), ", "))
-                   : fmt::format("is not listed for {} by Huawei", dtype);
+                   : std::format("is not listed for {} by Huawei", dtype);
     case Grade::OtherRelease:
-      return fmt::format("is marked unsupported with PyTorch {} by Huawei", vendor.torch.text());
+      return std::format("is marked unsupported with PyTorch {} by Huawei", vendor.torch.text());
     default:
       return support.op != nullptr ? "runs on the device" : "has no known limit";
   }

@@ -16,7 +16,7 @@ bool condition_holds(const Target& target, std::string_view condition, const Use
   if (condition.starts_with(">=")) {
     const auto vendors = target.vendors();
     const TorchVersion oldest = TorchVersion::parse(condition.substr(2));
-    return std::all_of(vendors.begin(), vendors.end(), [&](const Target* vendor) { return vendor->torch >= oldest; });
+    return std::ranges::all_of(vendors, [&](const Target* vendor) { return vendor->torch >= oldest; });
   }
   if (condition.starts_with("!=")) return target.torch != TorchVersion::parse(condition.substr(2));
   if (condition.starts_with('<')) return target.torch < TorchVersion::parse(condition.substr(1));
@@ -30,7 +30,7 @@ const Row* first_that_holds(const Table& rows, std::string_view key, const Targe
   for (const Row* row = rows.find(key); row != nullptr && row != end && row->key() == key; ++row) {
     const auto conditions = row->list("when");
     const auto met = [&](std::string_view condition) { return condition_holds(target, condition, holds); };
-    if (std::all_of(conditions.begin(), conditions.end(), met)) return row;
+    if (std::ranges::all_of(conditions, met)) return row;
   }
   return nullptr;
 }
@@ -46,7 +46,7 @@ const Row* find_cuda_api(const Target& target, std::string_view api, const UseTe
 
 bool is_listed_cuda_api(std::string_view api) {
   const auto& tables = cuda_api_tables();
-  return std::any_of(tables.begin(), tables.end(), [&](const Table* rows) { return rows->find(api) != nullptr; });
+  return std::ranges::any_of(tables, [&](const Table* rows) { return rows->find(api) != nullptr; });
 }
 
 bool is_listed_cuda_member(std::string_view name) {
@@ -59,7 +59,7 @@ bool is_listed_cuda_member(std::string_view name) {
     }
     return names;
   }();
-  return std::find(members.begin(), members.end(), name) != members.end();
+  return std::ranges::contains(members, name);
 }
 
 bool is_known_torch_name(std::string_view api) {

@@ -1,8 +1,7 @@
 #include "targets/environment.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <functional>
 
 #include "util/text.h"
@@ -35,9 +34,9 @@ bool options_carry_over(const Row& row, std::string_view value) {
   std::vector<std::string_view> keys;
   for (const std::string_view option : split(value, ',')) keys.push_back(trim(split(option, ':').front()));
   const auto set_among = [&](std::string_view column) {
-    return std::count_if(keys.begin(), keys.end(), [&](std::string_view key) { return row.lists(column, key); });
+    return std::ranges::count_if(keys, [&](std::string_view key) { return row.lists(column, key); });
   };
-  const bool clash = contains(value, "expandable_segments:True") && set_among("not_expandable") > 0;
+  const bool clash = value.contains("expandable_segments:True") && set_among("not_expandable") > 0;
   return set_among("allowed") == std::ssize(keys) && !clash;
 }
 
@@ -54,7 +53,7 @@ bool value_carries_over(const Row& row, std::optional<std::string_view> value) {
   }
   const std::vector<int> range = listed_numbers(row["allowed"]);
   const auto in_range = [&](int number) { return number >= range.front() && number <= range.back(); };
-  return (check == "cards" || numbers.size() == 1) && std::all_of(numbers.begin(), numbers.end(), in_range);
+  return (check == "cards" || numbers.size() == 1) && std::ranges::all_of(numbers, in_range);
 }
 
 const Row* find_variable(const Table& variables, std::string_view name) {
@@ -70,26 +69,26 @@ VariableVerdict judge_for_vendor(std::string_view name, std::optional<std::strin
   if (found == nullptr) return {};
   const Row& row = *found;
   const std::string_view counterpart = row["counterpart"];
-  const std::string note = row["note"].empty() ? "" : fmt::format(" {}", row["note"]);
+  const std::string note = row["note"].empty() ? "" : std::format(" {}", row["note"]);
   VariableVerdict verdict{.action = VariableAction::Report,
                           .level = row["numerics"] == "yes" ? Level::Review : Level::Advice,
-                          .message = fmt::format("{} has no effect on {}", name, target.title()),
-                          .guessed = row.key().ends_with('*') && !contains(row.key(), "NCCL")};
+                          .message = std::format("{} has no effect on {}", name, target.title()),
+                          .guessed = row.key().ends_with('*') && !row.key().contains("NCCL")};
   if (counterpart.empty()) {
     verdict.remedy = note.empty() ? "Remove it, unless your own code reads it." : row["note"];
   } else if (row["relation"] == "related") {
-    verdict.remedy = fmt::format("The nearest setting is {}; do not copy the value.{}", counterpart, note);
+    verdict.remedy = std::format("The nearest setting is {}; do not copy the value.{}", counterpart, note);
   } else if (value_carries_over(row, value)) {
     return {.action = VariableAction::Rename,
             .name = std::string(counterpart),
-            .message = fmt::format("{} is {} on {}", name, counterpart, target.title()),
-            .remedy = fmt::format("Use {}.{}", counterpart, note)};
+            .message = std::format("{} is {} on {}", name, counterpart, target.title()),
+            .remedy = std::format("Use {}.{}", counterpart, note)};
   } else {
     const bool picks_cards = row["check"].ends_with("cards") && !one_of(value.value_or(""), {"", "-1"});
     verdict.level = picks_cards ? Level::Manual : Level::Review;
-    verdict.message += value ? fmt::format(", and `{}` is no value for {}", *value, counterpart)
-                             : fmt::format(", and {} takes only some of its values", counterpart);
-    verdict.remedy = fmt::format("Set {} yourself.{}", counterpart, note);
+    verdict.message += value ? std::format(", and `{}` is no value for {}", *value, counterpart)
+                             : std::format(", and {} takes only some of its values", counterpart);
+    verdict.remedy = std::format("Set {} yourself.{}", counterpart, note);
   }
   return verdict;
 }
@@ -108,12 +107,12 @@ VariableVerdict judge_variable(std::string_view name, std::optional<std::string_
     if (own.level != Level::Advice) verdict.level = Level::Review;
     if (own.action == VariableAction::Rename) {
       if (verdict.companions.empty() || verdict.companions.back() != own.name) verdict.companions.push_back(own.name);
-      remedies.push_back(fmt::format("For {}, also set {}.", member.title(), own.name));
+      remedies.push_back(std::format("For {}, also set {}.", member.title(), own.name));
     } else if (own.level != Level::Advice) {
-      remedies.push_back(fmt::format("For {}: {}", member.title(), own.remedy));
+      remedies.push_back(std::format("For {}: {}", member.title(), own.remedy));
     }
   }
-  verdict.message = fmt::format("{} acts on CUDA alone", name);
+  verdict.message = std::format("{} acts on CUDA alone", name);
   verdict.remedy = remedies.empty() ? "Keep it for CUDA; the other devices ignore it." : join(remedies, " ");
   return verdict;
 }

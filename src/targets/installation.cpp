@@ -33,4 +33,10 @@ std::filesystem::path installed_path(std::string_view name) {
   return {};
 }
 
+void export_mode(const Target& target) {
+  if (target.vendor != Vendor::Gaudi) return;
+  setenv(installation_fact("gaudi.mode_variable").c_str(), target.mode == Mode::Lazy ? "1" : "0",
+         target.mode != Mode::Eager);
+}
+
 }  // namespace offramp

@@ -1,8 +1,7 @@
 #include "targets/table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -17,8 +16,8 @@ std::string_view Row::key() const { return table_->cells_[first_cell_]; }
 
 std::string_view Row::operator[](std::string_view column) const {
   const auto& columns = table_->columns_;
-  const auto found = std::find(columns.begin(), columns.end(), column);
-  if (found == columns.end()) throw std::logic_error(fmt::format("row {} has no column {}", key(), column));
+  const auto found = std::ranges::find(columns, column);
+  if (found == columns.end()) throw std::logic_error(std::format("row {} has no column {}", key(), column));
   const std::string_view cell = table_->cells_[first_cell_ + (found - columns.begin())];
   return cell == "-" ? std::string_view() : cell;
 }
@@ -30,7 +29,7 @@ std::vector<std::string_view> Row::list(std::string_view column) const {
 
 bool Row::lists(std::string_view column, std::string_view item) const {
   const auto items = list(column);
-  return std::find(items.begin(), items.end(), item) != items.end();
+  return std::ranges::contains(items, item);
 }
 
 Table::Table(std::string_view text) {
@@ -41,7 +40,7 @@ Table::Table(std::string_view text) {
       columns_ = std::move(cells);
       continue;
     }
-    if (cells.size() != columns_.size()) throw std::logic_error(fmt::format("wrong number of cells in: {}", line));
+    if (cells.size() != columns_.size()) throw std::logic_error(std::format("wrong number of cells in: {}", line));
     index_.emplace(cells.front(), rows_.size());
     rows_.emplace_back(*this, cells_.size());
     cells_.insert(cells_.end(), cells.begin(), cells.end());
@@ -58,7 +57,7 @@ const Table& table(std::string_view name) {
   static std::map<std::string, Table, std::less<>> tables;
   const std::scoped_lock lock(mutex);
   if (const auto found = tables.find(name); found != tables.end()) return found->second;
-  return tables.emplace(name, embedded(fmt::format("data/{}.tsv", name))).first->second;
+  return tables.emplace(name, embedded(std::format("data/{}.tsv", name))).first->second;
 }
 
 }  // namespace offramp

@@ -1,8 +1,7 @@
 #include "targets/target.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "util/error.h"
 #include "util/spelling.h"
@@ -20,7 +19,7 @@ std::vector<std::string> keys_of(const Table& rows) {
 const Row& choose_row(std::string_view flag, std::string_view name, const std::string& value) {
   const Row* row = table(name).find(lower(value));
   if (row == nullptr) {
-    throw Error(fmt::format("{} {} is unknown; {}", flag, value, suggest_among(value, keys_of(table(name)))));
+    throw Error(std::format("{} {} is unknown; {}", flag, value, suggest_among(value, keys_of(table(name)))));
   }
   return *row;
 }
@@ -30,7 +29,7 @@ TorchVersion choose_torch(const Target& target, const std::string& value) {
   if (value.empty()) return TorchVersion::parse(releases.rows().back().key());
   const TorchVersion version = TorchVersion::parse(value);
   if (releases.find(version.text()) == nullptr) {
-    throw Error(fmt::format("--torch {} is not known for {}; choose from {}", value, target.title(),
+    throw Error(std::format("--torch {} is not known for {}; choose from {}", value, target.title(),
                             join(keys_of(releases), ", ")));
   }
   return version;
@@ -39,9 +38,9 @@ TorchVersion choose_torch(const Target& target, const std::string& value) {
 Mode choose_mode(Vendor vendor, const std::string& value) {
   if (value.empty() || value == "eager") return Mode::Eager;
   if (value != "compile" && value != "lazy") {
-    throw Error(fmt::format("--mode {} is unknown; {}", value, suggest_among(value, {"eager", "compile", "lazy"})));
+    throw Error(std::format("--mode {} is unknown; {}", value, suggest_among(value, {"eager", "compile", "lazy"})));
   }
-  if (vendor != Vendor::Gaudi) throw Error(fmt::format("--mode {} needs --to gaudi", value));
+  if (vendor != Vendor::Gaudi) throw Error(std::format("--mode {} needs --to gaudi", value));
   return value == "lazy" ? Mode::Lazy : Mode::Compile;
 }
 
@@ -63,17 +62,17 @@ void choose_members(Target& portable, const TargetChoice& choice) {
 TorchVersion TorchVersion::parse(std::string_view text) {
   const auto parts = split(text, '.');
   const auto is_number = [](std::string_view part) { return is_digits(part) && part.size() < 5; };
-  if (parts.size() < 2 || parts.size() > 3 || !std::all_of(parts.begin(), parts.end(), is_number)) {
-    throw Error(fmt::format("--torch {} is not a version such as 2.7 or 2.7.1", text));
+  if (parts.size() < 2 || parts.size() > 3 || !std::ranges::all_of(parts, is_number)) {
+    throw Error(std::format("--torch {} is not a version such as 2.7 or 2.7.1", text));
   }
   return {std::stoi(std::string(parts[0])), std::stoi(std::string(parts[1]))};
 }
 
-std::string TorchVersion::text() const { return fmt::format("{}.{}", major, minor); }
+std::string TorchVersion::text() const { return std::format("{}.{}", major, minor); }
 
 Target Target::choose(const TargetChoice& choice) {
   if (choice.to.empty())
-    throw Error(fmt::format("--to is required; choose from {}", join(keys_of(table("targets")), ", ")));
+    throw Error(std::format("--to is required; choose from {}", join(keys_of(table("targets")), ", ")));
   Target target;
   target.facts = &choose_row("--to", "targets", choice.to);
   target.vendor = target.name() == "ascend"  ? Vendor::Ascend
@@ -87,7 +86,7 @@ Target Target::choose(const TargetChoice& choice) {
   target.chip =
       &choose_row("--chip", "chips", choice.chip.empty() ? std::string((*target.facts)["chip"]) : choice.chip);
   if ((*target.chip)["target"] != target.name()) {
-    throw Error(fmt::format("--chip {} needs --to {}", choice.chip, (*target.chip)["target"]));
+    throw Error(std::format("--chip {} needs --to {}", choice.chip, (*target.chip)["target"]));
   }
   target.torch = choose_torch(target, choice.torch);
   return target;
@@ -101,6 +100,6 @@ std::vector<const Target*> Target::vendors() const {
   return all;
 }
 
-const Table& Target::data(std::string_view topic) const { return table(fmt::format("{}/{}", name(), topic)); }
+const Table& Target::data(std::string_view topic) const { return table(std::format("{}/{}", name(), topic)); }
 
 }  // namespace offramp

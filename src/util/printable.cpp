@@ -1,9 +1,8 @@
 #include "util/printable.h"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <bit>
+#include <format>
 
 #include "util/text.h"
 
@@ -39,7 +38,7 @@ std::string printable(std::string_view text) {
   result.reserve(text.size());
   while (!text.empty()) {
     const size_t length = harmless_length(text);
-    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    if (length == 0) result += std::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
     result.append(text.substr(0, length));
     text.remove_prefix(length == 0 ? 1 : length);
   }

@@ -14,12 +14,12 @@ std::string shell_quoted(std::string_view text) { return "'" + replace_all(text,
 
 std::string shell_line(const std::vector<std::string>& words) {
   const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || contains("%+,-./:=@_", std::string(1, c));
+    return std::isalnum(c) != 0 || std::string_view("%+,-./:=@_").contains(std::string(1, c));
   };
   std::vector<std::string> shown;
   shown.reserve(words.size());
   for (const std::string& word : words) {
-    shown.push_back(!word.empty() && std::all_of(word.begin(), word.end(), is_plain) ? word : shell_quoted(word));
+    shown.push_back(!word.empty() && std::ranges::all_of(word, is_plain) ? word : shell_quoted(word));
   }
   return join(shown, " ");
 }
@@ -35,7 +35,7 @@ void extend_variable(const char* name, const std::string& entry, bool in_front) 
 }
 
 std::filesystem::path find_program(std::string_view name) {
-  const std::string path = contains(name, "/") ? "" : from_environment("PATH");
+  const std::string path = name.contains("/") ? "" : from_environment("PATH");
   for (const std::string_view folder : split(path, ':')) {
     std::filesystem::path file = std::filesystem::path(folder) / name;
     if (access(file.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(file)) return file;

@@ -43,7 +43,7 @@ std::string likely_meant(std::string_view word, const std::vector<std::string>& 
       by_slips.back().push_back(candidate);
     }
   }
-  const auto best = std::find_if(by_slips.begin(), by_slips.end(), [](const auto& some) { return !some.empty(); });
+  const auto best = std::ranges::find_if(by_slips, [](const auto& some) { return !some.empty(); });
   return best != by_slips.end() && best->size() == 1 ? best->front() : "";
 }
 

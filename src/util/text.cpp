@@ -47,11 +47,11 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 bool is_digits(std::string_view text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) { return c >= '0' && c <= '9'; });
+  return !text.empty() && std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
 }
 
 std::optional<int> whole_number(std::string_view text) {
-  return is_digits(text) && text.size() <= 9 ? std::optional(std::stoi(std::string(text))) : std::nullopt;
+  return is_digits(text) && text.size() <= 9 ? std::optional(leading_number<int>(text)) : std::nullopt;
 }
 
 std::string counted(int64_t count, std::string_view noun) {

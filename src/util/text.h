@@ -1,6 +1,8 @@
 // Small string helpers.
 #pragma once
 
+#include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -21,13 +23,16 @@ std::optional<int> whole_number(std::string_view text);
 // "1 file", "2 files".
 std::string counted(int64_t count, std::string_view noun);
 
-inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+// The number with which `text` starts, or 0.
+template <class Number>
+Number leading_number(std::string_view text) {
+  Number number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
 
 inline bool one_of(std::string_view text, std::initializer_list<std::string_view> options) {
-  for (std::string_view option : options) {
-    if (text == option) return true;
-  }
-  return false;
+  return std::ranges::contains(options, text);
 }
 
 template <class Range>

@@ -59,7 +59,7 @@ ProcessLog read_process(std::filesystem::path log) {
 }  // namespace
 
 const Event* ProcessLog::find(std::string_view kind) const {
-  const auto found = std::find_if(events.begin(), events.end(), [&](const Event& event) { return event.kind == kind; });
+  const auto found = std::ranges::find_if(events, [&](const Event& event) { return event.kind == kind; });
   return found == events.end() ? nullptr : &*found;
 }
 

@@ -1,13 +1,13 @@
 #include "wrap/process.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
+#include <format>
 
 #include "util/error.h"
 
@@ -55,7 +55,7 @@ pid_t start_command(const std::vector<std::string>& command, const std::function
     if (started) return child;
     waitpid(child, nullptr, 0);
   }
-  throw Error(fmt::format("cannot run {}: {}", command.front(), std::strerror(code)));
+  throw Error(std::format("cannot run {}: {}", command.front(), std::strerror(code)));
 }
 
 int shell_status(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }

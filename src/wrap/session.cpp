@@ -1,10 +1,10 @@
 #include "wrap/session.h"
 
-#include <fmt/core.h>
 #include <sys/statvfs.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <format>
 
 #include "util/embedded.h"
 #include "util/error.h"
@@ -18,8 +18,8 @@ namespace {
 constexpr std::string_view kPathKeeper = "keep_python_path.so";
 
 bool can_preload_from(const std::filesystem::path& folder) {
-  struct statvfs mount {};
-  return statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0 && !contains(folder.native(), " ");
+  struct statvfs mount{};
+  return statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0 && !folder.native().contains(" ");
 }
 
 // Writes the files that are missing or differ.
@@ -41,8 +41,8 @@ std::filesystem::path unpacked_runtime(const std::filesystem::path& fallback) {
   for (const EmbeddedFile& file : embedded_files()) digest = digest * 31 + std::hash<std::string_view>()(file.contents);
   try {
     if (const auto cache = cache_folder(); !cache.empty()) {
-      unpack_runtime(cache / fmt::format("runtime-{:016x}", digest));
-      return cache / fmt::format("runtime-{:016x}", digest);
+      unpack_runtime(cache / std::format("runtime-{:016x}", digest));
+      return cache / std::format("runtime-{:016x}", digest);
     }
   } catch (const std::runtime_error&) {  // a cache that cannot be used only costs time
   }
@@ -55,8 +55,8 @@ std::filesystem::path unpacked_runtime(const std::filesystem::path& fallback) {
 Session::Session(std::string_view hook, std::map<std::string, std::string> settings) {
   std::string name = std::filesystem::canonical(std::filesystem::temp_directory_path()) / kSessionPrefix;
   name += "XXXXXX";
-  if (contains(name, ":")) throw Error("TMPDIR cannot go on PYTHONPATH, as it holds a colon");
-  if (mkdtemp(name.data()) == nullptr) throw Error(fmt::format("cannot create {}: {}", name, std::strerror(errno)));
+  if (name.contains(":")) throw Error("TMPDIR cannot go on PYTHONPATH, as it holds a colon");
+  if (mkdtemp(name.data()) == nullptr) throw Error(std::format("cannot create {}: {}", name, std::strerror(errno)));
   folder_ = name;
   settings["hook"] = hook;
   settings["cache"] = cache_folder();

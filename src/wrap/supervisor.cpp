@@ -1,6 +1,5 @@
 #include "wrap/supervisor.h"
 
-#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <format>
 #include <fstream>
 #include <map>
 #include <utility>
@@ -52,7 +52,7 @@ void kill_descendants() {
 }
 
 bool is_ignored(int signal) {
-  struct sigaction action {};
+  struct sigaction action{};
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
@@ -63,7 +63,7 @@ int Supervisor::run(std::chrono::milliseconds grace, const std::function<int(Sup
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Supervisor supervisor(grace, getpid(), getpgrp());
   const pid_t second = fork();
-  if (second < 0) throw Error(fmt::format("cannot start a process: {}", std::strerror(errno)));
+  if (second < 0) throw Error(std::format("cannot start a process: {}", std::strerror(errno)));
   if (second > 0) {
     const int status = wait_for(second, [&](int signal, bool from_terminal) {
       sigqueue(second, signal, {.sival_int = static_cast<int>(from_terminal)});
@@ -85,7 +85,7 @@ int Supervisor::run(std::chrono::milliseconds grace, const std::function<int(Sup
     if (getppid() == supervisor.caller_) status = job(supervisor);
   } catch (const std::exception& error) {
     kill_descendants();
-    std::fputs(fmt::format("offramp: {}\n", printable(error.what())).c_str(), stderr);
+    std::fputs(std::format("offramp: {}\n", printable(error.what())).c_str(), stderr);
   }
   _exit(status);
 }
@@ -99,14 +99,14 @@ void Supervisor::start(const std::vector<std::string>& command, const std::funct
 }
 
 void Supervisor::note_end(int process, int status) {
-  const auto command = std::find(commands_.begin(), commands_.end(), process);
+  const auto command = std::ranges::find(commands_, process);
   if (command == commands_.end()) return;
   *command = 0;
   if (kill_at_) return;
   if (status != 0) {
     ending_ = {shell_status(status), command - commands_.begin(), WIFSIGNALED(status) ? WTERMSIG(status) : 0};
     ask_to_stop(SIGTERM, false);
-  } else if (std::all_of(commands_.begin(), commands_.end(), [](int id) { return id == 0; })) {
+  } else if (std::ranges::all_of(commands_, [](int id) { return id == 0; })) {
     // A helper such as `tee` may still be finishing.
     ask_at_ = Clock::now() + std::chrono::seconds(1);
   }

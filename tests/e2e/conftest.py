@@ -24,6 +24,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("extended")]
 
 
+def command_environment():
+    return {**os.environ, "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+
+
 class Result(subprocess.CompletedProcess):
     @property
     def json(self):
@@ -39,11 +43,10 @@ def offramp(tmp_path):
     """offramp("scan", ".", status=1) runs in tmp_path, and checks the exit status if one is given."""
 
     def run(*arguments, status=None, env=None, cwd=tmp_path, timeout=600, prefix=(), **options):
-        path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
             [*prefix, SCRIPTS / "offramp", *map(str, arguments)],
             cwd=cwd,
-            env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1", **(env or {})},
+            env={**command_environment(), **(env or {})},
             timeout=timeout,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
         )

@@ -1,5 +1,6 @@
 """`offramp doctor`, on faked installations."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -212,3 +213,23 @@ def test_a_bare_machine_is_ready_for_neither(doctor):
 
 def test_without_a_target_one_is_enough(doctor):
     assert doctor("--format json", GAUDI, UNSOURCED, status=0).json["summary"] == {"ready": ["gaudi"]}
+
+
+def test_facts_need_a_device(doctor, tmp_path):
+    assert "no Gaudi device answers" in doctor("--to gaudi --facts facts.json", {}, UNSOURCED, status=2).stderr
+    assert not (tmp_path / "facts.json").exists()
+
+
+@pytest.mark.parametrize("target", ["ascend", pytest.param("gaudi", marks=pytest.mark.extended)])
+def test_facts_are_tried_on_the_device_and_marked_if_it_is_simulated(offramp, tmp_path, target):
+    offramp("rehearse", "--to", target, "--", "offramp", "doctor", "--to", target, "--facts", "facts.json", status=1)
+    text = (tmp_path / "facts.json").read_text()
+    result = json.loads(text)
+    assert result["simulated"] and str(tmp_path) not in text
+    facts = {fact["fact"]: fact for fact in result["facts"]}
+    assert {name.partition(":")[0] for name in facts} == {"dtype", "name", "autocast", "api"}
+    assert facts["dtype:float64"]["observed"] == "narrowed" and facts["autocast:lower.mm"]["holds"]
+    # A rehearsal steps over a missing operator, which a chip would refuse.
+    assert {(fact["expected"], fact["observed"]) for fact in facts.values() if not fact["holds"]} == {
+        ("raises", "runs")
+    }

@@ -5,20 +5,11 @@ import json
 import shutil
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 import vendor_source
 from rehearsing import TARGETS
-
-ROOT = Path(__file__).parents[2]
-KEPT = ROOT / "build" / "releases"
-
-
-def rows(table):
-    lines = [line.split("\t") for line in (ROOT / "data" / table).read_text().splitlines() if not line.startswith("#")]
-    return [dict(zip(lines[0], line)) for line in lines[1:]]
+from vendor_source import KEPT, rows
 
 
 @pytest.mark.parametrize(("target", "package"), [("ascend", "torch_npu"), ("gaudi", "habana_frameworks.torch")])
@@ -79,13 +70,9 @@ def parameter_names(signature):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("line", ["2.1", "2.7", rows("ascend/releases.tsv")[-1]["line"]])
-def test_stand_in_matches_the_real_wheel(rehearse, tmp_path, line):
+def test_stand_in_matches_the_real_wheel(rehearse, line):
     version = next(row["torch_npu"] for row in rows("ascend/releases.tsv") if row["line"] == line)
-    download = ["download", "-q", "--no-deps", "--python-version", "3.11", "--only-binary", ":all:", "-d", KEPT]
-    subprocess.run([sys.executable, "-m", "pip", *download, f"torch-npu=={version}"], check=True)
-    root = tmp_path / "wheel"
-    with zipfile.ZipFile(next(KEPT.glob(f"torch_npu-{version}-*.whl"))) as wheel:
-        wheel.extractall(root, [name for name in wheel.namelist() if name.endswith((".py", ".yaml"))])
+    root = vendor_source.wheel("torch_npu", version)
 
     packages = ["torch_npu.npu", "torch_npu.npu.amp", "torch_npu.optim", "torch_npu.profiler", "torch_npu.distributed"]
     result = rehearse(f"--to ascend --torch {line}", ["python", "train.py", "torch_npu", *packages], script=DESCRIBE)

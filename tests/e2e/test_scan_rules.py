@@ -53,6 +53,27 @@ dist.init_process_group("nccl", device_id=card)  # gaudi2.5=manual:api-limit
 dist.new_group([0, 1], backend="nccl")
 """,
     ),
+    "older PyTorch": (
+        "removed-api local-rank-flag",
+        "ascend gaudi",
+        """
+from torch._six import inf, string_classes  # all=manual:removed-api
+import torch as th
+th.symeig(x), inf  # all=manual:removed-api
+torch.linalg.solve(x, x), x.solve(), torch.fft.rfft(x)
+if torch.__version__ < "1.8":
+    from torch._six import container_abcs
+spectrum = torch.rfft(x, 1) if hasattr(torch, "rfft") else None
+try:
+    torch.lstsq(x, x)
+except RuntimeError:
+    pass
+if fast:
+    torch.eig(x)  # all=manual:removed-api
+parser.add_argument("--local_rank", type=int)  # all=review:local-rank-flag
+other.add_argument("--local_rank", "--local-rank", type=int)
+""",
+    ),
     "collectives": (
         "collective-limit",
         "ascend 950 gaudi gaudi2.5",

@@ -7,12 +7,11 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
+from conftest import command_environment
 
-SCRIPTS = Path(sys.executable).parent
-SHELL_ENV = {**os.environ, "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", "TERM": "dumb"}
+SHELL_ENV = {**command_environment(), "TERM": "dumb"}
 
 
 def commands_in(help_text):

@@ -1,13 +1,35 @@
 """Reads the public names and signatures of a vendor's package from its source, which cannot be imported."""
 
 import ast
+import functools
 import re
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+KEPT = ROOT / "build" / "releases"
+
+
+def rows(table):
+    lines = [line.split("\t") for line in (ROOT / "data" / table).read_text().splitlines() if not line.startswith("#")]
+    return [dict(zip(lines[0], line)) for line in lines[1:]]
+
+
+def wheel(package, version, *options):
+    """The root of a wheel from PyPI. The file is kept under build/."""
+    pattern = f"{package}-{version}-*.whl"
+    if not any(KEPT.glob(pattern)):
+        download = ["download", "-q", "--no-deps", "--python-version", "3.11", "--only-binary", ":all:", "-d", KEPT]
+        subprocess.run([sys.executable, "-m", "pip", *download, *options, f"{package}=={version}"], check=True)
+    return zipfile.Path(next(KEPT.glob(pattern)))
 
 
 def module_file(root, module):
-    path = Path(root, *module.split("."))
-    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+    path = module.replace(".", "/")
+    files = (root / (path + ending) for ending in ("/__init__.py", ".py", "/__init__.pyi", ".pyi"))
+    return next((file for file in files if file.is_file()), None)
 
 
 def statements(body):
@@ -36,10 +58,11 @@ def signature(arguments, constants, skip=0):
     return f"({ast.unparse(arguments)})"
 
 
+@functools.lru_cache(maxsize=256)
 def members(root, module):
     """{name: (kind, signature)}. A name imported from elsewhere in the package is ("alias", its full name)."""
     file = module_file(root, module)
-    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    package = module if file.name.startswith("__init__.") else module.rpartition(".")[0]
     found, constants = {}, {}
     for node in statements(ast.parse(file.read_bytes()).body):
         if isinstance(node, ast.FunctionDef):
@@ -66,12 +89,18 @@ def members(root, module):
     return found
 
 
-def exported(root, module):
-    """What `from module import *` gives."""
+@functools.lru_cache(maxsize=256)
+def listed(root, module):
+    """The names that the module's `__all__` spells out."""
     for node in ast.parse(module_file(root, module).read_bytes()).body:
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "__all__":
-            return ast.literal_eval(node.value)
-    return [name for name in members(root, module) if not name.startswith("_")]
+            return [part.value for part in ast.walk(node.value) if isinstance(part, ast.Constant)]
+    return []
+
+
+def exported(root, module):
+    """What `from module import *` gives."""
+    return listed(root, module) or [name for name in members(root, module) if not name.startswith("_")]
 
 
 def definition(root, name):
@@ -81,9 +110,47 @@ def definition(root, name):
     return definition(root, detail) if kind == "alias" else (kind, detail, name)
 
 
+@functools.lru_cache(maxsize=2)
+def all_text(root):
+    files = [name for name in root.root.namelist() if name.endswith((".py", ".pyi", "/libtorch_npu.so"))]
+    return b"\n".join(map(root.root.read, files))
+
+
+def mentions(root, word):
+    return re.search(rb"%s\b" % word.encode(), all_text(root)) is not None
+
+
+def class_members(root, name):
+    """None if the class may inherit or make up others."""
+    module, _, leaf = name.rpartition(".")
+    body = statements(ast.parse(module_file(root, module).read_bytes()).body)
+    node = next(node for node in body if isinstance(node, ast.ClassDef) and node.name == leaf)
+    names = {getattr(part, key, None) for part in ast.walk(node) for key in ("name", "id", "attr")}
+    return None if node.bases or "__getattr__" in names else names
+
+
+def defines(root, name):
+    """Whether the dotted name exists. Of an object made at run time, any member that the wheel mentions does."""
+    module, *rest = name.split(".")
+    while rest:
+        leaf, *rest = rest
+        kind, detail = members(root, module).get(leaf, (None, None))
+        if kind == "alias":
+            module, _, leaf = detail.rpartition(".")
+            rest.insert(0, leaf)
+        elif kind is None and module_file(root, f"{module}.{leaf}"):
+            module += f".{leaf}"
+        elif kind is None and leaf not in listed(root, module):
+            return False
+        else:
+            known = class_members(root, f"{module}.{leaf}") if kind == "class" and rest else None
+            return rest[0] in known if known else all(mentions(root, word) for word in rest)
+    return True
+
+
 def npu_operators(root):
     """{name: signature} of the operators that torch_npu generates from their schemas."""
-    text = Path(root, "torch_npu/csrc/aten/npu_native_functions_by_codegen.yaml").read_text()
+    text = (root / "torch_npu/csrc/aten/npu_native_functions_by_codegen.yaml").read_text()
     operators = {}
     for section in re.findall(r"^(?:custom|custom_autograd):\n(.*?)^\w", text, re.M | re.S):
         for name, overload, schema in re.findall(r"func: '?(\w+)(\.\w+)?\((.*?)\) *->", section):

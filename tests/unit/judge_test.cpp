@@ -1,7 +1,8 @@
 #include "rehearsal/judge.h"
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
+
+#include <format>
 
 namespace offramp {
 namespace {
@@ -19,7 +20,7 @@ Verdicts judged(std::vector<ProcessLog> processes, int status = 0, const char* c
   Verdicts verdicts;
   for (const Finding& finding : judge(Run(rehearsal, std::move(processes), status)).findings) {
     verdicts.push_back(
-        fmt::format("{} {} {}: {}", level_name(finding.level), finding.rule, finding.line, finding.message));
+        std::format("{} {} {}: {}", level_name(finding.level), finding.rule, finding.line, finding.message));
   }
   return verdicts;
 }
@@ -39,7 +40,7 @@ TEST(Judge, CudaUseIsManualUnlessTheScriptCaughtIt) {
 TEST(Judge, ShapesMustChangeInFourTicks) {
   ProcessLog layers, batches;
   for (int size = 1; size <= 4; ++size) {
-    const Event shape = at_line(5, "shape", "relu", fmt::format("1/0/{},8", size));
+    const Event shape = at_line(5, "shape", "relu", std::format("1/0/{},8", size));
     layers.events.push_back(shape);
     batches.events.emplace_back(shape).first_tick = size;
   }

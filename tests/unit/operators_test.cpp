@@ -24,7 +24,7 @@ TEST(Operators, DtypesDependOnChip) {
   const auto takes_int64 = [](const char* chip) {
     const Target target = Target::choose({.to = "gaudi", .chip = chip});
     const auto dtypes = operator_dtypes(*target.data("operators").find("sum"), target);
-    return std::count(dtypes.begin(), dtypes.end(), "int64") > 0;
+    return std::ranges::count(dtypes, "int64") > 0;
   };
   EXPECT_TRUE(takes_int64("gaudi2"));
   EXPECT_FALSE(takes_int64("gaudi3"));

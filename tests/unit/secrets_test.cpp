@@ -23,9 +23,9 @@ std::string stored_command(const std::vector<std::string>& words) {
 TEST(Secrets, GoByName) {
   for (const char* name : {"args.hf_token", "config.wandb.apiKey", "config.db.PASSWORD", "config.credentials.user",
                            "args.aws_secret_access_key", "config.api_keys.0", "args.pwd", "model.config.token"}) {
-    EXPECT_FALSE(contains(stored({{name, "hunter"}}), "hunter")) << name;
+    EXPECT_FALSE(stored({{name, "hunter"}}).contains("hunter")) << name;
   }
-  EXPECT_FALSE(contains(stored({{"args.password", "1234"}}), "1234"));
+  EXPECT_FALSE(stored({{"args.password", "1234"}}).contains("1234"));
 }
 
 TEST(Secrets, GoByValue) {
@@ -33,13 +33,13 @@ TEST(Secrets, GoByValue) {
                             "postgres://me:hun/ter@hunter@db/x", "me:hunter@example.invalid:repo",
                             "hf_hunter4567890abc", "a=1;password=hunter", R"({"token": "hunter"})", "Bearer hunter",
                             "[--api-key, hunter]", "hunter0123456789abcdef0123456789", "-----BEGIN KEY hunter"}) {
-    EXPECT_FALSE(contains(stored({{"args.extra", value}}), "hunter")) << value;
+    EXPECT_FALSE(stored({{"args.extra", value}}).contains("hunter")) << value;
   }
 }
 
 TEST(Secrets, AreKnownUnderAnotherName) {
-  EXPECT_FALSE(contains(stored({{"args.password", "hunter"}, {"command.p", "hunter"}}), "hunter"));
-  EXPECT_FALSE(contains(stored({{"args.token", "hunter-two"}, {"args.line", "use hunter-two here"}}), "hunter"));
+  EXPECT_FALSE(stored({{"args.password", "hunter"}, {"command.p", "hunter"}}).contains("hunter"));
+  EXPECT_FALSE(stored({{"args.token", "hunter-two"}, {"args.line", "use hunter-two here"}}).contains("hunter"));
 }
 
 TEST(Secrets, LeaveCommandLines) {
@@ -50,7 +50,7 @@ TEST(Secrets, LeaveCommandLines) {
                                                                                      {"--opts", "WANDB.KEY", "hunter"},
                                                                                      {"API_KEY", "hunter"},
                                                                                      {"--env", "HF_TOKEN=hunter"}}) {
-    EXPECT_FALSE(contains(stored_command(words), "hunter")) << join(words, " ");
+    EXPECT_FALSE(stored_command(words).contains("hunter")) << join(words, " ");
   }
 }
 

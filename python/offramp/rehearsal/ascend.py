@@ -176,8 +176,8 @@ def memory_stats(place: Any = None) -> dict[str, int]:
 
 def set_compile_mode(jit_compile: bool) -> None:
     global _jit_compile
-    if jit_compile and session.settings["chip"] == "950":
-        raise RuntimeError("Ascend 950 has prebuilt kernels only, so jit_compile must be False")
+    if jit_compile and session.settings["jit_compile"] == "never":
+        raise RuntimeError(f"{session.settings['title']} has prebuilt kernels only, so jit_compile must be False")
     _jit_compile = bool(jit_compile)
     library.switch("jit_compile", _jit_compile)
 

@@ -39,6 +39,9 @@ class _Loop:
         self.depth[what] += 1
         try:
             result = work()
+        except SystemExit:  # `snapshot --stop` ends the run at the close of a step
+            session.cell(f"{what}s").count += 1
+            raise
         finally:
             self.depth[what] -= 1
         if isinstance(tensor, torch.Tensor) and tensor.is_cpu:

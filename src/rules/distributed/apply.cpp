@@ -1,5 +1,4 @@
 // Makes the planned edits in one file, and those that need no plan: the start of the ranks, and named cards.
-#include <fmt/core.h>
 
 #include "rules/distributed/plan.h"
 #include "rules/distributed/rules.h"
@@ -79,7 +78,7 @@ void check_card_name(Context& context, Node string) {
 void check_card_number(Context& context, Node call) {
   if (!names_cards(context)) return;
   const auto is_number = [&](Node value) {
-    return !value.is(Kind::None, Kind::String) && !contains(value.text(), "current_device") &&
+    return !value.is(Kind::None, Kind::String) && !value.text().contains("current_device") &&
            (context.may_be(value, kInt) || has_word(last_name(value), "gpu"));
   };
   const Node first = argument(call, 0, "device");

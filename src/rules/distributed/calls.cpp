@@ -15,7 +15,7 @@ constexpr int kDeepestForward = 2;
 
 bool is_decorated(Node definition, std::string_view word) {
   return static_cast<bool>(with_decorators(definition).children().find([&](Node part) {
-    return part.is(Kind::Decorator) && contains(part.text(), word);
+    return part.is(Kind::Decorator) && part.text().contains(word);
   }));
 }
 
@@ -54,10 +54,10 @@ Value Tracer::make_function(Node definition) {
 }
 
 bool Tracer::derives_from(const Object& type, std::string_view leaf) {
-  return std::any_of(type.bases.begin(), type.bases.end(), [&](const Value& base) {
-    return base.library.ends_with(leaf) ||
-           std::any_of(base.objects.begin(), base.objects.end(),
-                       [&](const Object* own) { return own != &type && derives_from(*own, leaf); });
+  return std::ranges::any_of(type.bases, [&](const Value& base) {
+    return base.library.ends_with(leaf) || std::ranges::any_of(base.objects, [&](const Object* own) {
+             return own != &type && derives_from(*own, leaf);
+           });
   });
 }
 
@@ -122,10 +122,9 @@ Value Tracer::evaluate_call(Node node) {
 Value Tracer::call_object(Object& object, const Call& call) {
   switch (object.type) {
     case Object::Function: {
-      const bool figures = std::none_of(call.arguments.begin(), call.arguments.end(), [](const Argument& given) {
-        return flattened(given.value).extent == Extent::Samples;
-      });
-      if (!figures || !takes_figures(call.node) || contains(object.site.node().text(), "backward(")) {
+      const bool figures = std::ranges::none_of(
+          call.arguments, [](const Argument& given) { return flattened(given.value).extent == Extent::Samples; });
+      if (!figures || !takes_figures(call.node) || object.site.node().text().contains("backward(")) {
         return call_function(object, call);
       }
       Call whole = call;
@@ -151,7 +150,7 @@ Value Tracer::call_model(Object& model, const Call& call) {
   if (forward == nullptr || forward_depth_ >= kDeepestForward) {
     const std::string name = lower(model.maker + std::string(callee_name(call.node)));
     // A library's loss is taken for a mean, and reported.
-    if (contains(name, "loss") || contains(name, "criteri"))
+    if (name.contains("loss") || name.contains("criteri"))
       return apply_loss({.extent = Extent::Mean, .traits = kInexact}, call);
     return given.as(given.extent == Extent::Unknown ? Extent::Unknown : Extent::Samples);
   }
@@ -199,7 +198,7 @@ void Tracer::bind_parameters(Object& function, const Call& call, Frame& frame) {
 }
 
 Value Tracer::call_function(Object& function, const Call& call) {
-  if (open_.size() > kDeepestCalls || std::count(open_.begin(), open_.end(), function.site) > 0) {
+  if (open_.size() > kDeepestCalls || std::ranges::count(open_, function.site) > 0) {
     return combined({}, call);
   }
   const Node definition = function.site.node();

@@ -140,7 +140,7 @@ Value Tracer::item_of(const Value& iterable) {
   if (!iterable.items.empty()) item = iterable.items.front();
   for (const Value& other : iterable.items) item = either(item, other);
   const auto is_loader = [](const Object* object) { return object->type == Object::Loader; };
-  if (iterable.items.empty() && std::any_of(item.objects.begin(), item.objects.end(), is_loader)) {
+  if (iterable.items.empty() && std::ranges::any_of(item.objects, is_loader)) {
     item = {.traits = kDrifts};
   }
   return iterable.enumerated ? Value{.extent = Extent::Nothing, .items = {Value(), item}} : item;
@@ -180,7 +180,7 @@ Value Tracer::evaluate_binary(Node binary) {
   }
   const Value right = flattened(whole_right);
   // The small number that keeps a divisor from zero.
-  if (operation == "+" && left.is_reducible() && binary.last().is(Kind::Float) && contains(right.text, "e-"))
+  if (operation == "+" && left.is_reducible() && binary.last().is(Kind::Float) && right.text.contains("e-"))
     return left;
   Value value = arithmetic(left, operation, right);
   if (operation == "@" && !left.is_whole() && !right.is_whole() && is_transposed(binary.last()))

@@ -70,7 +70,7 @@ Value Tracer::report(const Call& call, bool outlives) {
 Value Tracer::make_loader(const Call& call) {
   Object& loader = make(Object::Loader, call.node);
   for (const Object* dataset : call.at(0, "dataset").objects) {
-    if (contains(dataset->maker, "Iterable") || contains(lower(dataset->maker), "webdataset")) {
+    if (dataset->maker.contains("Iterable") || lower(dataset->maker).contains("webdataset")) {
       loader.fault = "an IterableDataset has no indices to divide among the ranks";
     }
   }
@@ -182,7 +182,7 @@ Value Tracer::call_library(std::string_view name, const Call& call) {
     return {.objects = {&loss}};
   }
   if (is_under(name, "torch.nn.functional") &&
-      (leaf.ends_with("_loss") || contains(leaf, "cross_entropy") || leaf == "kl_div")) {
+      (leaf.ends_with("_loss") || leaf.contains("cross_entropy") || leaf == "kl_div")) {
     return apply_loss(loss_result(leaf, call, 2), call);
   }
   if (one_of(top_of(name), {"builtins", "tqdm", "itertools", "rich", "types", "argparse"})) {
@@ -261,10 +261,10 @@ Value Tracer::call_method(const Value& object, std::string_view name, const Call
 // What nothing is known of works row by row, or gives a new object.
 Value Tracer::call_unknown(std::string_view name, const Value& object, const Call& call) {
   Value value = combined(object, call);
-  if (differs_by_process(name) && (in_step() || !contains(name, "rand"))) value.traits |= kDrifts;
+  if (differs_by_process(name) && (in_step() || !name.contains("rand"))) value.traits |= kDrifts;
   if (top_of(name) == "tempfile" || name == "os.getpid" || (top_of(name) == "os" && names_rank(call.at(0).text)))
     value.traits |= kPerRank;
-  if (value.extent == Extent::Samples && (contains(lower(name), "loss") || contains(name, "criteri"))) {
+  if (value.extent == Extent::Samples && (lower(name).contains("loss") || name.contains("criteri"))) {
     return apply_loss({.extent = Extent::Mean, .traits = kInexact}, call);
   }
   if (value.extent > Extent::Count && is_statement(call.node)) return report(call, true);
@@ -282,10 +282,10 @@ Value Tracer::call_unknown(std::string_view name, const Value& object, const Cal
     return {.objects = {&made}};
   }
   made.maker = name;
-  made.is_model |= is_under(name, "torch.nn") && !contains(name, "Parameter") && !contains(name, "functional");
+  made.is_model |= is_under(name, "torch.nn") && !name.contains("Parameter") && !name.contains("functional");
   for (const Argument& given : call.arguments) {
     for (Object* model : given.value.objects) {
-      if (model->is_model && contains(lower(name), "optim")) value.models.insert(outermost(model));
+      if (model->is_model && lower(name).contains("optim")) value.models.insert(outermost(model));
     }
   }
   made.models = value.models;

@@ -1,8 +1,7 @@
 #include "rules/distributed/plan.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/distributed/rules.h"
 #include "rules/distributed/tracer.h"
@@ -19,7 +18,7 @@ bool starts_ranks(std::string_view name) {
                        "torch.distributed.init_device_mesh", "accelerate.Accelerator", "transformers.Trainer",
                        "transformers.Seq2SeqTrainer", "deepspeed.initialize", "horovod.torch.init"}) ||
          one_of(leaf_of(name), {"DistributedDataParallel", "FullyShardedDataParallel"}) ||
-         (contains(top_of(name), "lightning") && one_of(leaf_of(name), {"Trainer", "Fabric"}));
+         (top_of(name).contains("lightning") && one_of(leaf_of(name), {"Trainer", "Fabric"}));
 }
 
 // The first node of the traced files that passes a test.
@@ -62,7 +61,7 @@ bool may_be_script(Context& context) {
   const bool runs = has_main_guard(context) || works_on_import(context);
   if (!context.project().modules.is_package(folder_of(context.path())))
     return runs || context.root().children().find(is_bare_call);
-  return runs && (context.mentions("backward(") || has_word(context.root().text(), "train") || contains(name, "main"));
+  return runs && (context.mentions("backward(") || has_word(context.root().text(), "train") || name.contains("main"));
 }
 
 // `Net().to(device)` for `Net()`.
@@ -97,7 +96,7 @@ class Planner {
 
   void refuse(Site at, std::string_view reason) {
     if (at.file->context.recorder().ignores(kBlocked, at.node().begin())) return;
-    remark(at, kBlocked, Level::Manual, fmt::format("not converted to several devices: {}", reason),
+    remark(at, kBlocked, Level::Manual, std::format("not converted to several devices: {}", reason),
            "Change this and port again, or convert the script by hand. If it is harmless, add "
            "`# offramp: ignore[ddp-blocked]` to the line.");
     blocked_ = true;
@@ -154,7 +153,7 @@ class Planner {
     }
     if (!training.empty()) {
       ask(top_of_file(*training.front()),
-          fmt::format("several scripts train ({}), so --main must name one", join(paths, ", ")),
+          std::format("several scripts train ({}), so --main must name one", join(paths, ", ")),
           "Name the script to convert with `--main FILE`.");
     } else if (distributed.empty() && with_torch != nullptr) {
       ask(top_of_file(runnable.empty() ? *with_torch : *runnable.front()),
@@ -171,7 +170,7 @@ class Planner {
     // A total of all ranks over a count of one would be worse than one rank's ratio.
     if (trace.keeps_unproven) trace = follow(script, sharded, false);
     if (!options_.model.empty() && trace.named_models.empty()) {
-      throw Error(fmt::format("--model: {} assigns nothing to {}", script.context.path(), options_.model));
+      throw Error(std::format("--model: {} assigns nothing to {}", script.context.path(), options_.model));
     }
     for (const auto& [at, reason] : trace.obstacles) refuse(at, reason);
     check_unreached(trace);
@@ -210,7 +209,7 @@ class Planner {
         }
         if (!node.is(Kind::Call) || trace.calls.contains(at)) continue;
         if (callee_name(node) == "backward") passes.push_back(at);
-        const bool in_dataset = contains(node.enclosing(Kind::Class)[Field::Superclasses].text(), "Dataset");
+        const bool in_dataset = node.enclosing(Kind::Class)[Field::Superclasses].text().contains("Dataset");
         if (file->context.called(node) == "torch.save" && !in_dataset && !under_main_guard(node)) write_once(at, false);
       }
     }
@@ -234,7 +233,7 @@ class Planner {
 
   void plan_models(const Trace& trace) {
     const auto distribute = [&](Site at, const char* what) {
-      wrap(at, {.function = "distribute", .message = fmt::format("{} must stay equal on all ranks", what)});
+      wrap(at, {.function = "distribute", .message = std::format("{} must stay equal on all ranks", what)});
     };
     for (const Site named : trace.named_models) distribute(named, "this model");
     for (const Object* optimizer : trace.optimizers) {

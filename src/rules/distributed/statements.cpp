@@ -166,9 +166,9 @@ void Tracer::run_try(Node statement) {
     --frame_->open_branches;
     handlers_ -= handles;
     merge(frame_->variables, before);
-    const bool swallows = clause.is(Kind::Except) && !contains(clause.text(), "KeyboardInterrupt") &&
+    const bool swallows = clause.is(Kind::Except) && !clause.text().contains("KeyboardInterrupt") &&
                           !clause.last().last().is(Kind::Raise);
-    if (swallows && in_step() && contains(statement[Field::Body].text(), ".backward(")) {
+    if (swallows && in_step() && statement[Field::Body].text().contains(".backward(")) {
       refuse(clause, "a rank that goes on after an error in its step falls out of step with the others");
     }
   }
@@ -312,8 +312,7 @@ void Tracer::assign(Node target, const Value& value) {
   } else if (target.is(Kind::Subscript)) {
     Value container = evaluate(target.first());
     const std::string_view key = plain_string(target.last()).value_or("");
-    const auto item = std::find_if(container.items.begin(), container.items.end(),
-                                   [&](const Value& each) { return each.key == key; });
+    const auto item = std::ranges::find_if(container.items, [&](const Value& each) { return each.key == key; });
     Value& slot = item == container.items.end() ? container.items.emplace_back(value) : *item;
     slot = either(slot, value);
     slot.key = key;

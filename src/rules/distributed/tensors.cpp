@@ -1,5 +1,5 @@
 // What PyTorch's operations and losses make of a slice of the batch.
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/distributed/tracer.h"
 #include "util/text.h"
@@ -130,7 +130,7 @@ void Tracer::check_batch_size(const Call& call) {
     const Node size = listed ? given.node.first() : given.node;
     if (names_batch_size(last_name(size)) && (listed ? given.value.items[0] : given.value).is_whole() &&
         sharded_.contains(loader_loops_.back().iterated)) {
-      refuse(size, fmt::format("`{}` is the size of the whole batch, but a rank has only a slice; take the size from "
+      refuse(size, std::format("`{}` is the size of the whole batch, but a rank has only a slice; take the size from "
                                "the batch, as in `x.size(0)`",
                                size.text()));
     }

@@ -10,8 +10,8 @@ namespace {
 
 bool is_optimizer(const Object& object, Node named) {
   const std::string maker = lower(object.maker);
-  if (contains(maker, "sched") || contains(maker, "scaler") || object.is_model) return false;
-  return contains(maker, "optim") || (!object.models.empty() && contains(lower(named.text()), "opt"));
+  if (maker.contains("sched") || maker.contains("scaler") || object.is_model) return false;
+  return maker.contains("optim") || (!object.models.empty() && lower(named.text()).contains("opt"));
 }
 
 // Whether `call` is under an `if` that has no other backward pass.
@@ -32,13 +32,11 @@ void Tracer::run_script(File& file) {
 }
 
 bool Tracer::in_step() const {
-  return std::any_of(loader_loops_.begin(), loader_loops_.end(),
-                     [&](const OpenLoop& loop) { return sharded_.contains(loop.iterated); });
+  return std::ranges::any_of(loader_loops_, [&](const OpenLoop& loop) { return sharded_.contains(loop.iterated); });
 }
 
 bool Tracer::on_some_ranks() const {
-  return std::any_of(conditions_.begin(), conditions_.end(),
-                     [](const Condition& each) { return each.value.has(kPerRank); });
+  return std::ranges::any_of(conditions_, [](const Condition& each) { return each.value.has(kPerRank); });
 }
 
 void Tracer::refuse(Node at, std::string reason) { trace_.obstacles.emplace(site(at), std::move(reason)); }
@@ -84,9 +82,8 @@ Value Tracer::keep(Node expression, const Value& value, bool outlives) {
     if (flat.extent == Extent::Same && flat.has(kDrifts)) trace_.kept[site(expression)].insert(Extent::Same);
     return value;
   }
-  const bool together =
-      handlers_ == 0 && !on_some_ranks() &&
-      std::all_of(conditions_.begin(), conditions_.end(), [](const Condition& each) { return each.value.is_whole(); });
+  const bool together = handlers_ == 0 && !on_some_ranks() &&
+                        std::ranges::all_of(conditions_, [](const Condition& each) { return each.value.is_whole(); });
   const bool plain = value.is_reducible() && value.items.empty() && !value.has(kCoupled) &&
                      !expression.is(Kind::ListSplat, Kind::DictSplat, Kind::Generator) &&
                      !(value.extent == Extent::Count && value.has(kCollated));

@@ -42,7 +42,7 @@ Survey::Survey(std::initializer_list<Kind> kinds, Check::Run run) {
 }
 
 bool Question::ask(const FlowGraph& graph) const {
-  return std::any_of(slots.begin(), slots.end(), [&](Slot slot) { return (graph.bits(slot) & bits) != 0; });
+  return std::ranges::any_of(slots, [&](Slot slot) { return (graph.bits(slot) & bits) != 0; });
 }
 
 Context::Context(const ProjectView& project, std::string path, bool notebook, const Tree& tree, Names::Exports exports)
@@ -82,7 +82,7 @@ const Target* Context::runs_on(Vendor vendor) const {
   return targets(vendor) ? &target() : nullptr;
 }
 
-bool Context::mentions(std::string_view text) const { return contains(tree_.source(), text); }
+bool Context::mentions(std::string_view text) const { return tree_.source().contains(text); }
 
 std::string_view Context::usual_name(std::string_view name) {
   if (name.empty()) return name;

@@ -1,6 +1,6 @@
 #include "rules/engine/exports.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "targets/cuda_api.h"
 
@@ -13,8 +13,8 @@ void ProjectExports::add(Context& context) {
     const std::string_view meaning = context.names().meaning(binding);
     if (!is_under(meaning, "torch") || context.scopes().bindings(context.root(), name).empty()) continue;
     const auto& all = context.scopes().bindings(context.root(), name);
-    const bool agreed = std::all_of(all.begin(), all.end(),
-                                    [&](const Binding& other) { return context.names().meaning(other) == meaning; });
+    const bool agreed =
+        std::ranges::all_of(all, [&](const Binding& other) { return context.names().meaning(other) == meaning; });
     std::string& known = module().names.emplace(name, meaning).first->second;
     if (known != meaning || !agreed) known.clear();
   }
@@ -37,11 +37,11 @@ std::string ProjectExports::find(std::string_view module, std::string_view name,
 std::string library_export(std::string_view module, std::string_view name) {
   if (module.starts_with("tensorflow.")) {
     const bool listed =
-        table("tensorflow/api").find(fmt::format("{}.{}", module.substr(module.find('.') + 1), name)) != nullptr;
-    return listed ? fmt::format("{}.{}", module, name) : "";
+        table("tensorflow/api").find(std::format("{}.{}", module.substr(module.find('.') + 1), name)) != nullptr;
+    return listed ? std::format("{}.{}", module, name) : "";
   }
   if (!is_under(module, "torch") || name.starts_with('_')) return {};
-  std::string dotted = fmt::format("{}.{}", module, name);
+  std::string dotted = std::format("{}.{}", module, name);
   return is_known_torch_name(dotted) ? dotted : "";
 }
 

@@ -1,8 +1,7 @@
 #include "rules/engine/fix.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/imports.h"
 #include "rules/engine/layout.h"
@@ -52,14 +51,14 @@ Edit lines_after(Context& context, Node statement, std::string_view text, int or
   const auto indent = indent_for_lines(context, statement);
   const bool shares_line = statement.next() && statement.next().begin() < line_end;
   if (!indent || shares_line) return {last.end(), last.end(), "; " + replace_all(text, "\n", "; "), kLineOrder + order};
-  const std::string separator = fmt::format("{}{}", lines.newline(), *indent);
+  const std::string separator = std::format("{}{}", lines.newline(), *indent);
   return {line_end, line_end, separator + replace_all(text, "\n", separator), kLineOrder + order};
 }
 
 Edit lines_before(Context& context, Node statement, std::string_view text, int order) {
   const Lines& lines = context.recorder().lines();
   const auto indent = indent_for_lines(context, statement);
-  const std::string separator = indent ? fmt::format("{}{}", lines.newline(), *indent) : "; ";
+  const std::string separator = indent ? std::format("{}{}", lines.newline(), *indent) : "; ";
   return {statement.begin(), statement.begin(), replace_all(text, "\n", separator) + separator, order - kLineOrder};
 }
 
@@ -71,7 +70,7 @@ void Fix::replace(Node node, std::string text) {
 void Fix::replace(uint32_t begin, uint32_t end, std::string text) {
   if (!context_.writes_for(Destination::File)) {
     const std::string_view old = at_.tree().source().substr(begin, end - begin);
-    for (auto lost = std::count(old.begin(), old.end(), '\n'); lost > 0; --lost) text += " \\\n";
+    for (auto lost = std::ranges::count(old, '\n'); lost > 0; --lost) text += " \\\n";
   }
   edits_.push_back({begin, end, std::move(text)});
 }
@@ -91,13 +90,13 @@ void Fix::wrap(Node node, std::string before, std::string after) {
 void Fix::pass_through(Node node, std::string_view function) {
   // `return(x)` and `else"cuda"` need a space once a name follows the keyword.
   const char before = node.begin() == 0 ? ' ' : node.tree().source()[node.begin() - 1];
-  wrap(node, fmt::format("{}{}(", before >= 'a' && before <= 'z' ? " " : "", function), ")");
+  wrap(node, std::format("{}{}(", before >= 'a' && before <= 'z' ? " " : "", function), ")");
 }
 
 void Fix::call_as_function(Node call, std::string_view function) {
   const Node object = receiver(call);
   const Node list = call[Field::Arguments];
-  wrap(callee(call), fmt::format("{}(", function), "");
+  wrap(callee(call), std::format("{}(", function), "");
   replace(object.end(), list.begin() + 1, list.first() ? ", " : "");
 }
 
@@ -105,7 +104,7 @@ void Fix::prepend_argument(Node call, std::string_view text) {
   const Node list = call[Field::Arguments];
   const Node first = list.first();
   const uint32_t at = first ? first.begin() : list.begin() + 1;
-  edits_.push_back({at, at, fmt::format("{}{}", text, first ? ", " : ""), -order_around(call)});
+  edits_.push_back({at, at, std::format("{}{}", text, first ? ", " : ""), -order_around(call)});
 }
 
 void Fix::append_argument(Node call, std::string_view text) {
@@ -113,12 +112,12 @@ void Fix::append_argument(Node call, std::string_view text) {
   const Node last = list.last();
   if (!last) return prepend_argument(call, text);
   const auto indent = indent_for_lines(context_, last);
-  const std::string gap = indent ? fmt::format("{}{}", context_.recorder().lines().newline(), *indent) : " ";
-  edits_.push_back({last.end(), last.end(), fmt::format(",{}{}", gap, text), order_around(call)});
+  const std::string gap = indent ? std::format("{}{}", context_.recorder().lines().newline(), *indent) : " ";
+  edits_.push_back({last.end(), last.end(), std::format(",{}{}", gap, text), order_around(call)});
 }
 
 void Fix::remove_items(const std::vector<Node>& items) {
-  const auto goes = [&](Node node) { return std::find(items.begin(), items.end(), node) != items.end(); };
+  const auto goes = [&](Node node) { return std::ranges::contains(items, node); };
   for (const Node item : items) {
     Node kept_after = item.next();
     while (goes(kept_after)) kept_after = kept_after.next();
@@ -153,7 +152,7 @@ void Fix::remove_statement(Node statement) {
   const Lines& lines = context_.recorder().lines();
   const auto& removed = context_.needs().removed_statements;
   const bool others_stay = statement.parent().is(Kind::Module) || statement.parent().children().find([&](Node other) {
-    return other != statement && std::find(removed.begin(), removed.end(), other) == removed.end();
+    return other != statement && !std::ranges::contains(removed, other);
   });
   const int last_line = lines.line(statement.end());
   const std::string_view rest = lines.text(last_line).substr(statement.end() - lines.start(last_line));
@@ -180,14 +179,14 @@ std::string Fix::support_source(std::string_view name, std::string selection) {
 
 std::string Fix::support(std::string_view name, std::string selection) {
   // TorchScript reads a module's constants, but would have to compile its functions.
-  calls_support_ = calls_support_ || std::any_of(name.begin(), name.end(), [](char c) { return c >= 'a' && c <= 'z'; });
-  return fmt::format("{}.{}", module(support_source(name, std::move(selection))), name);
+  calls_support_ = calls_support_ || std::ranges::any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+  return std::format("{}.{}", module(support_source(name, std::move(selection))), name);
 }
 
 std::string Fix::quoted(std::string_view text) const {
   char quote = usual_quote(context_);
   if (const Node around = at_.enclosing(Kind::String)) quote = around.text().ends_with('"') ? '\'' : '"';
-  return fmt::format("{0}{1}{0}", quote, text);
+  return std::format("{0}{1}{0}", quote, text);
 }
 
 std::string Fix::device() {
@@ -213,14 +212,14 @@ std::string Fix::remedy() const {
     for (Edit& edit : shifted) std::tie(edit.begin, edit.end) = std::pair(edit.begin - begin, edit.end - begin);
     result = apply_edits(at_.tree().source().substr(begin, end - begin), shifted);
   }
-  if (result.empty() || contains(result, "\n")) {
-    result = std::max_element(edits_.begin(), edits_.end(), [](const Edit& a, const Edit& b) {
+  if (result.empty() || result.contains("\n")) {
+    result = std::ranges::max_element(edits_, [](const Edit& a, const Edit& b) {
                return a.text.size() < b.text.size();
              })->text;
   }
   std::vector<std::string_view> parts = split(trim(result), '\n');
   for (std::string_view& part : parts) part = trim(part);
-  return fmt::format("`offramp port` writes `{}`.", join(parts, "; "));
+  return std::format("`offramp port` writes `{}`.", join(parts, "; "));
 }
 
 void Fix::commit(const Rule& rule, std::string message) {

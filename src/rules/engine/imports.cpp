@@ -1,8 +1,7 @@
 #include "rules/engine/imports.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/engine/watch.h"
@@ -47,11 +46,11 @@ std::pair<std::string_view, std::string_view> vendor_binding(const Target& targe
 
 std::string import_statement(std::string_view module, std::string_view alias) {
   const std::string_view leaf = leaf_of(module);
-  const std::string as = alias == leaf ? "" : fmt::format(" as {}", alias);
-  if (leaf == module) return fmt::format("import {}{}", module, as);
+  const std::string as = alias == leaf ? "" : std::format(" as {}", alias);
+  if (leaf == module) return std::format("import {}{}", module, as);
   const std::string_view owner = module.substr(0, module.size() - leaf.size());
   const bool only_dots = owner.find_first_not_of('.') == std::string_view::npos;
-  return fmt::format("from {} import {}{}", only_dots ? owner : owner_of(module), leaf, as);
+  return std::format("from {} import {}{}", only_dots ? owner : owner_of(module), leaf, as);
 }
 
 bool under_type_checking(Node node) {
@@ -82,7 +81,7 @@ std::string spell_module(Context& context, Node place, std::string_view module, 
   };
   const auto free_or_right = [&](std::string_view name) {
     const auto& bindings = scopes.bindings(scopes.owner(place, name), name);
-    return std::all_of(bindings.begin(), bindings.end(), means_module);
+    return std::ranges::all_of(bindings, means_module);
   };
   for (const Binding& binding : scopes.imports()) {
     const Node statement = binding.value.parent();
@@ -93,7 +92,7 @@ std::string spell_module(Context& context, Node place, std::string_view module, 
     }
   }
   if (!context.writes_for(Destination::File)) {
-    return module == kRuntimeName ? std::string(module) : fmt::format("{}.{}", kRuntimeName, leaf_of(module));
+    return module == kRuntimeName ? std::string(module) : std::format("{}.{}", kRuntimeName, leaf_of(module));
   }
   const auto [vendor_module, vendor_alias] = vendor_binding(context.target());
   std::string alias(module == vendor_module ? vendor_alias : leaf_of(module));
@@ -119,7 +118,7 @@ std::string spell_name(Context& context, Node place, std::string_view dotted, Ne
 bool has_vendor_import(Context& context, Node place) {
   const std::string_view package = (*context.target().facts)["package"];
   const auto& imports = context.scopes().imports();
-  return std::any_of(imports.begin(), imports.end(), [&](const Binding& binding) {
+  return std::ranges::any_of(imports, [&](const Binding& binding) {
     const std::string_view name = context.usual_name(context.names().meaning(binding));
     return (package.empty() ? is_under(name, "<support>") : is_under(name, package)) &&
            runs_before(context, binding.value.parent(), place);
@@ -163,10 +162,10 @@ std::vector<Edit> import_edits(Context& context) {
                    [](const auto& a, const auto& b) { return a.user.index() < b.user.index(); });
   for (const auto& [statement, user, stack] : wanted) {
     const auto has_it = [&statement = statement](const auto& lines) {
-      return std::count(lines.begin(), lines.end(), statement) > 0;
+      return std::ranges::count(lines, statement) > 0;
     };
     const Node place = user;
-    const bool served = std::any_of(by_anchor.begin(), by_anchor.end(), [&](const auto& entry) {
+    const bool served = std::ranges::any_of(by_anchor, [&](const auto& entry) {
       const Node anchor(place.tree(), entry.first);
       return has_it(entry.second) && (!anchor || anchor.parent().contains(place));
     });
@@ -178,7 +177,7 @@ std::vector<Edit> import_edits(Context& context) {
   std::vector<Edit> edits;
   for (auto& [index, lines] : by_anchor) {
     const auto rank = [&](const std::string& line) {
-      return std::pair(contains(line, context.project().support_module()) ? 2 : line == vendor_import ? 1 : 0, line);
+      return std::pair(line.contains(context.project().support_module()) ? 2 : line == vendor_import ? 1 : 0, line);
     };
     std::sort(lines.begin(), lines.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
     const Node anchor(context.root().tree(), index);

@@ -16,9 +16,9 @@ template <class Test>
 bool any_import(Context& context, const Test& test) {
   const auto& imports = context.scopes().imports();
   const auto& stars = context.scopes().star_imports();
-  return std::any_of(stars.begin(), stars.end(), test) ||
-         std::any_of(imports.begin(), imports.end(),
-                     [&](const Binding& binding) { return test(imported_name(binding.value).loaded); });
+  return std::ranges::any_of(stars, test) || std::ranges::any_of(imports, [&](const Binding& binding) {
+           return test(imported_name(binding.value).loaded);
+         });
 }
 
 bool has_relative_import(Context& context) {

@@ -1,8 +1,7 @@
 #include "rules/engine/support_module.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "source/modules.h"
 #include "source/scopes.h"
@@ -15,7 +14,7 @@ namespace {
 
 std::string joined_sources(std::initializer_list<const char*> parts) {
   std::string text;
-  for (const char* part : parts) text += embedded(fmt::format("src/rules/support/{}.py", part));
+  for (const char* part : parts) text += embedded(std::format("src/rules/support/{}.py", part));
   return text;
 }
 
@@ -60,10 +59,10 @@ std::string prune(const std::string& text, std::string_view device) {
 
 // Writes out the constants, which a port to one vendor has no use for.
 std::string specialise(const std::string& text, const Target& target) {
-  const std::map<std::string_view, std::string> constants = {{"ACCELERATOR", fmt::format("\"{}\"", target.device())},
-                                                             {"DEVICE", fmt::format("\"{}\"", target.device())},
-                                                             {"BACKEND", fmt::format("\"{}\"", target.backend())},
-                                                             {"accelerator", fmt::format("torch.{}", target.device())}};
+  const std::map<std::string_view, std::string> constants = {{"ACCELERATOR", std::format("\"{}\"", target.device())},
+                                                             {"DEVICE", std::format("\"{}\"", target.device())},
+                                                             {"BACKEND", std::format("\"{}\"", target.backend())},
+                                                             {"accelerator", std::format("torch.{}", target.device())}};
   const Tree tree(prune(text, target.device()));
   std::vector<Edit> edits;
   for (const Node node : tree.root().walk()) {
@@ -94,7 +93,7 @@ std::string support_module_name(Stack stack, int attempt) {
   const std::string name = stack == Stack::Torch   ? "device_compat"
                            : stack == Stack::Eager ? "npu_compat"
                                                    : "npu_compat_v1";
-  return attempt == 1 ? name : fmt::format("{}_{}", name, attempt);
+  return attempt == 1 ? name : std::format("{}_{}", name, attempt);
 }
 
 SupportModule::SupportModule(const std::vector<PythonSource>& sources, const CheckOptions& options, Stack stack)
@@ -107,7 +106,7 @@ SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Che
     for (const PythonSource& source : sources) {
       if (module_leaf(source.path) != name_ || source.notebook) continue;
       std::string text = source.read();
-      if (!contains(text, heading())) {
+      if (!text.contains(heading())) {
         name_.clear();
         break;
       }
@@ -130,7 +129,7 @@ std::string SupportModule::whole(const CheckOptions& options) {
 }
 
 std::string SupportModule::heading() const {
-  return fmt::format("What this project needs to run on {}. Added by `offramp port`; yours to edit.", target_.title());
+  return std::format("What this project needs to run on {}. Added by `offramp port`; yours to edit.", target_.title());
 }
 
 void SupportModule::add(const std::string& folder, const std::map<std::string, std::string>& names) {
@@ -204,7 +203,7 @@ std::string SupportModule::render(std::string text) const {
   std::vector<std::string> standard;
   std::vector<std::string> libraries;
   for (const std::string& line : imports) {
-    const bool is_library = contains(line, "torch") || contains(line, "tensorflow") || contains(line, "npu_");
+    const bool is_library = line.contains("torch") || line.contains("tensorflow") || line.contains("npu_");
     (is_library ? libraries : standard).push_back(line);
   }
   std::stable_partition(standard.begin(), standard.end(),
@@ -212,19 +211,19 @@ std::string SupportModule::render(std::string text) const {
   std::stable_partition(libraries.begin(), libraries.end(),
                         [](const std::string& line) { return line == "import torch"; });
   if (text.empty()) {
-    text = fmt::format("\"\"\"{}\"\"\"\n\nfrom __future__ import annotations\n", heading());
+    text = std::format("\"\"\"{}\"\"\"\n\nfrom __future__ import annotations\n", heading());
     const std::string vendor_import((*target_.facts)["import"]);
     if (stack_ == Stack::Torch && !portable && !imports.contains(vendor_import))
       libraries.push_back(vendor_import + "  # noqa: F401");
   }
   for (const auto& group : {standard, libraries}) {
-    if (!group.empty()) text += fmt::format("\n{}\n", join(group, "\n"));
+    if (!group.empty()) text += std::format("\n{}\n", join(group, "\n"));
   }
   bool after_line = false;
   for (const uint32_t index : statements) {
     const std::string piece = with_comments(Node(tree, index), lines);
     const bool one_line = Node(tree, index).is(Kind::ExpressionStatement);
-    text += fmt::format("{}{}\n", after_line && one_line ? "" : "\n\n", piece);
+    text += std::format("{}{}\n", after_line && one_line ? "" : "\n\n", piece);
     after_line = one_line;
   }
   return text;

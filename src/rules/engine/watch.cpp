@@ -1,6 +1,6 @@
 #include "rules/engine/watch.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "util/text.h"
@@ -41,12 +41,12 @@ void watch_last_finding(Context& context, Node at) {
   const bool acts = at.is(Kind::Call) || at.parent().is(Kind::Decorator) || !is_evaluated(at) ||
                     findings.back().rule == "cuda-version";
   const std::string hit =
-      fmt::format("{}.hit({}{})", kRuntimeName, site_id(context.path(), findings.size() - 1), acts ? "" : ", False");
+      std::format("{}.hit({}{})", kRuntimeName, site_id(context.path(), findings.size() - 1), acts ? "" : ", False");
   Fix fix(context, at);
   if (is_evaluated(at)) {
-    fix.wrap(at, fmt::format("({} or ", hit), ")");
+    fix.wrap(at, std::format("({} or ", hit), ")");
   } else if (statement.is(Kind::ExpressionStatement, Kind::Import, Kind::ImportFrom) && !at.enclosing(Kind::Type) &&
-             !contains(statement.text(), "__future__")) {
+             !statement.text().contains("__future__")) {
     fix.wrap(statement, hit + "; ", "");
   }
   const auto& edits = fix.edits();

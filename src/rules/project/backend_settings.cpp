@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -17,19 +17,19 @@ const Rule kBackendSetting({
 void check_backend(FileCheck& file, const Outline::Setting& setting, const std::string& value) {
   const Target& vendor = *file.target.vendors().front();
   const std::string backend =
-      replace_all(replace_all(value, "nccl", vendor.backend()), "cuda:", fmt::format("{}:", vendor.device()));
+      replace_all(replace_all(value, "nccl", vendor.backend()), "cuda:", std::format("{}:", vendor.device()));
   const bool proven = setting.proven && setting.key.ends_with("backend");
   if (file.target.vendor == Vendor::Portable) {
     file.report(kBackendSetting, proven ? Level::Manual : Level::Review, file.offset(setting.value),
-                fmt::format("`{}` is `{}` on every machine", setting.key, setting.value),
-                fmt::format("Leave the choice to the script, or pass `{}` where there is no GPU.", vendor.backend()));
+                std::format("`{}` is `{}` on every machine", setting.key, setting.value),
+                std::format("Leave the choice to the script, or pass `{}` where there is no GPU.", vendor.backend()));
   } else if (proven) {
-    file.edit(kBackendSetting, setting.value, fmt::format("`{}` is `{}` on {}", setting.value, backend, vendor.title()),
-              fmt::format("Write `{}`.", backend), {file.replacing(setting.value, backend)});
+    file.edit(kBackendSetting, setting.value, std::format("`{}` is `{}` on {}", setting.value, backend, vendor.title()),
+              std::format("Write `{}`.", backend), {file.replacing(setting.value, backend)});
   } else {
     file.report(kBackendSetting, Level::Review, file.offset(setting.value),
-                fmt::format("`{}` is `{}`, which may name a process group's backend", setting.key, setting.value),
-                fmt::format("If it does, write `{}` here and wherever the value is compared.", backend));
+                std::format("`{}` is `{}`, which may name a process group's backend", setting.key, setting.value),
+                std::format("If it does, write `{}` here and wherever the value is compared.", backend));
   }
 }
 
@@ -37,8 +37,8 @@ void check_backend(FileCheck& file, const Outline::Setting& setting, const std::
 void check_distributed_type(FileCheck& file, const Outline::Setting& setting) {
   if (file.target.vendor == Vendor::Portable) return;
   const std::string type = "MULTI_" + upper(file.target.device());
-  file.edit(kBackendSetting, setting.value, fmt::format("Accelerate calls this `{}` on {}", type, file.target.title()),
-            fmt::format("Write `{}`.", type), {file.replacing(setting.value, type)});
+  file.edit(kBackendSetting, setting.value, std::format("Accelerate calls this `{}` on {}", type, file.target.title()),
+            std::format("Write `{}`.", type), {file.replacing(setting.value, type)});
 }
 
 const FileRule kCheckBackends([](FileCheck& file) {
@@ -48,8 +48,8 @@ const FileRule kCheckBackends([](FileCheck& file) {
   }
   for (const Outline::Setting& setting : file.outline.settings) {
     const std::string value = lower(setting.value);
-    const bool asks_for_nccl = value == "nccl" || (contains(value, "cuda:nccl") && !contains(value, " "));
-    if (asks_for_nccl && contains(setting.key, "backend") && !branched.contains(setting.key)) {
+    const bool asks_for_nccl = value == "nccl" || (value.contains("cuda:nccl") && !value.contains(" "));
+    if (asks_for_nccl && setting.key.contains("backend") && !branched.contains(setting.key)) {
       check_backend(file, setting, value);
     } else if (setting.key == "distributed_type" && value == "multi_gpu") {
       check_distributed_type(file, setting);

@@ -1,6 +1,6 @@
 #include "rules/project/check.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "util/text.h"
 
@@ -45,7 +45,7 @@ std::string FileCheck::vendor_advice(std::string_view topic) const {
   std::vector<std::string> parts;
   for (const Target* vendor : target.vendors()) {
     const std::string_view advice = (*vendor->data("tools").find(topic))["advice"];
-    parts.push_back(vendor == &target ? std::string(advice) : fmt::format("{}: {}", vendor->title(), advice));
+    parts.push_back(vendor == &target ? std::string(advice) : std::format("{}: {}", vendor->title(), advice));
   }
   return join(parts, " ");
 }

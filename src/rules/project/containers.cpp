@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -17,7 +17,7 @@ const Rule kGpuContainer({
 });
 
 bool is_gpu_image(const std::string& image) {
-  return contains(image, "nvidia/") || contains(image, "cuda") || contains(image, "-gpu") ||
+  return image.contains("nvidia/") || image.contains("cuda") || image.contains("-gpu") ||
          image.starts_with("pytorch/pytorch");
 }
 
@@ -33,11 +33,11 @@ const FileRule kCheckContainers([](FileCheck& file) {
   for (const Outline::Setting& setting : file.outline.settings) {
     if (setting.origin != Outline::Setting::Origin::Config) continue;
     const std::string_view last = split(setting.key, '.').back();
-    if ((setting.key == "from" || last == "image") && contains(setting.value, "/") &&
+    if ((setting.key == "from" || last == "image") && setting.value.contains("/") &&
         is_gpu_image(lower(setting.value))) {
       // Outside a Dockerfile, `image` may be a picture, or a record of an earlier run.
       file.report(kGpuContainer, setting.key == "from" ? Level::Manual : Level::Review, file.offset(setting.value),
-                  fmt::format("The image `{}` is built for CUDA", setting.value), file.vendor_advice("image"));
+                  std::format("The image `{}` is built for CUDA", setting.value), file.vendor_advice("image"));
     } else if (setting.key.ends_with("nvidia.com/gpu") ||
                (one_of(last, {"runtime", "driver"}) && setting.value == "nvidia")) {
       report_container(file, setting.value, "This asks for NVIDIA cards", "runtime");
@@ -45,13 +45,13 @@ const FileRule kCheckContainers([](FileCheck& file) {
   }
   for (const Outline::Command& command : file.outline.commands) {
     const auto& words = command.words;
-    const auto engine = std::find_if(words.begin(), words.end(), [](std::string_view word) {
+    const auto engine = std::ranges::find_if(words, [](std::string_view word) {
       return one_of(word, {"docker", "nvidia-docker", "podman", "singularity", "apptainer"});
     });
     const auto flag =
         engine != words.end() && *engine == "nvidia-docker" ? engine : std::find_if(engine, words.end(), is_gpu_flag);
     if (flag != words.end())
-      report_container(file, *flag, fmt::format("`{}` passes NVIDIA cards in", *flag), "runtime");
+      report_container(file, *flag, std::format("`{}` passes NVIDIA cards in", *flag), "runtime");
   }
 });
 

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -26,14 +26,14 @@ void check_package(FileCheck& file, const Outline::Requirement& requirement) {
                                                     : Level::Review;
   const bool portable = file.target.vendor == Vendor::Portable;
   file.report(kCudaRequirement, level, file.offset(requirement.written_name),
-              fmt::format("`{}` is built for CUDA", requirement.written_name),
+              std::format("`{}` is built for CUDA", requirement.written_name),
               portable ? "Move it to an extra, or a file of its own, that only CUDA machines install."
                        : std::string((*row)["remedy"]));
 }
 
 void check_index(FileCheck& file, std::string_view text) {
   const size_t at = text.find("/whl/");
-  if (at == std::string_view::npos || !contains(text.substr(at), "/cu")) return;
+  if (at == std::string_view::npos || !text.substr(at).contains("/cu")) return;
   file.report(kCudaRequirement, Level::Review, file.offset(text), "This index serves CUDA builds of PyTorch",
               file.vendor_advice("torch"));
 }

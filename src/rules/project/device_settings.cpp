@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -25,7 +25,7 @@ bool names_device(std::string_view value, std::string_view device) {
 bool is_device_key(std::string_view key) {
   const std::string_view last = split(key, '.').back();
   return one_of(last, {"device", "devices", "device_type", "device_name", "device_map", "map_location"}) ||
-         last.ends_with("_device") || key_ends_with(key, "device.type") || contains(key, "device_map.");
+         last.ends_with("_device") || key_ends_with(key, "device.type") || key.contains("device_map.");
 }
 
 // Keys whose values only label something, and Lightning's, which has a rule of its own.
@@ -39,12 +39,12 @@ void rewrite_device(FileCheck& file, std::string_view value) {
   const Target& target = file.target;
   const std::string_view index = value.substr(std::string_view("cuda").size());
   const bool loses_index = target.vendor == Vendor::Gaudi && !one_of(index, {"", ":0"});
-  const std::string device = fmt::format("{}{}", target.device(), loses_index ? ":0" : index);
-  file.edit(kDeviceSetting, value, fmt::format("`{}` is `{}` on {}", value, device, target.title()),
-            fmt::format("Write `{}`.", device), {file.replacing(value, device)});
+  const std::string device = std::format("{}{}", target.device(), loses_index ? ":0" : index);
+  file.edit(kDeviceSetting, value, std::format("`{}` is `{}` on {}", value, device, target.title()),
+            std::format("Write `{}`.", device), {file.replacing(value, device)});
   if (loses_index) {
     file.report(kDeviceSetting, Level::Review, file.offset(value),
-                fmt::format("`{}` no longer chooses a card: a process has one, which it sees as `{}`", value, device),
+                std::format("`{}` no longer chooses a card: a process has one, which it sees as `{}`", value, device),
                 "Set HLS_MODULE_ID for this process, unless the first free card will do.");
   }
 }
@@ -57,15 +57,15 @@ void check_device(FileCheck& file, const Outline::Setting& setting) {
     // A portable script translates what argparse hands it.
     const bool may_work = !proven || setting.origin == Outline::Setting::Origin::Flag;
     file.report(kDeviceSetting, may_work ? Level::Review : Level::Manual, offset,
-                fmt::format("`{}` is `{}` on every machine", setting.key, setting.value),
+                std::format("`{}` is `{}` on every machine", setting.key, setting.value),
                 "Unless argparse declares this option, leave the choice to the script or set it for each machine.");
   } else if (proven) {
     rewrite_device(file, setting.value);
   } else {
     file.report(
         kDeviceSetting, Level::Review, offset,
-        fmt::format("`{}` is `{}`, which may name a PyTorch device", setting.key, setting.value),
-        fmt::format("If it does, write `{}` for `cuda` here and wherever the value is compared.", target.device()));
+        std::format("`{}` is `{}`, which may name a PyTorch device", setting.key, setting.value),
+        std::format("If it does, write `{}` for `cuda` here and wherever the value is compared.", target.device()));
   }
 }
 
@@ -78,9 +78,9 @@ const FileRule kCheckDevices([](FileCheck& file) {
     }
   }
   for (const Outline::Setting& setting : settings) {
-    if (!contains(lower(setting.value), "cuda") || branched.contains(setting.key)) continue;
+    if (!lower(setting.value).contains("cuda") || branched.contains(setting.key)) continue;
     const bool chooses_a_file = setting.origin == Outline::Setting::Origin::Override &&
-                                file.project.config_groups.contains(fmt::format("{}/{}", setting.key, setting.value));
+                                file.project.config_groups.contains(std::format("{}/{}", setting.key, setting.value));
     const bool suspect =
         is_device_key(setting.key) || (names_device(setting.value, "cuda") && !is_label_key(setting.key));
     if (suspect && !chooses_a_file) check_device(file, setting);

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "rules/project/check.h"
@@ -22,7 +22,7 @@ void add_companions(FileCheck& file, const Outline::Variable& variable, Variable
     return file.report(kEnvironmentRule, verdict.level, file.offset(variable.name), verdict.message, verdict.remedy);
   }
   std::string addition;
-  for (const std::string& name : verdict.companions) addition += fmt::format(" {}{}", name, variable.repeatable);
+  for (const std::string& name : verdict.companions) addition += std::format(" {}{}", name, variable.repeatable);
   file.edit(kEnvironmentRule, variable.name, verdict.message, verdict.remedy,
             {file.after(variable.repeatable, addition)});
 }
@@ -30,8 +30,8 @@ void add_companions(FileCheck& file, const Outline::Variable& variable, Variable
 // A script sets a variable and reads it again, so all its mentions are renamed, or none.
 void check_variable(FileCheck& file, const Mentions& mentions, const MentionsByName& all) {
   const auto is_set = [](const Outline::Variable* mention) { return mention->set; };
-  const bool ever_set = std::any_of(mentions.begin(), mentions.end(), is_set);
-  const bool ever_read = !std::all_of(mentions.begin(), mentions.end(), is_set);
+  const bool ever_set = std::ranges::any_of(mentions, is_set);
+  const bool ever_read = !std::ranges::all_of(mentions, is_set);
   std::vector<std::pair<const Outline::Variable*, VariableVerdict>> judged;
   for (const Outline::Variable* mention : mentions) {
     if (mention->set != ever_set) continue;
@@ -41,7 +41,7 @@ void check_variable(FileCheck& file, const Mentions& mentions, const MentionsByN
     if (verdict.action == VariableVerdict::Action::Keep || users_own || all.contains(verdict.name)) return;
     judged.emplace_back(mention, std::move(verdict));
   }
-  const bool renames = std::all_of(judged.begin(), judged.end(), [&](const auto& entry) {
+  const bool renames = std::ranges::all_of(judged, [&](const auto& entry) {
     return entry.second.action == VariableVerdict::Action::Rename && entry.first->proven &&
            !file.ignores(kEnvironmentRule, file.offset(entry.first->name));
   });

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -19,9 +19,9 @@ const Rule kFrameworkSetting({
 bool row_describes(const Row& row, const Outline::Setting& setting, const std::string& value) {
   const auto keys = split(row.key(), ',');
   const auto fits_key = [&](std::string_view key) { return key_ends_with(setting.key, key); };
-  if (std::none_of(keys.begin(), keys.end(), fits_key)) return false;
+  if (std::ranges::none_of(keys, fits_key)) return false;
   const auto values = row.list("values");
-  return std::any_of(values.begin(), values.end(), [&](std::string_view item) { return fits_pattern(value, item); });
+  return std::ranges::any_of(values, [&](std::string_view item) { return fits_pattern(value, item); });
 }
 
 bool row_applies(const Row& row, const Target& vendor) {
@@ -45,7 +45,7 @@ const FileRule kCheckFrameworkSettings([](FileCheck& file) {
       if (titles.empty()) continue;
       const bool certain = setting.proven && row["level"] == "manual";
       file.report(kFrameworkSetting, certain ? Level::Manual : Level::Review, file.offset(setting.value),
-                  fmt::format("`{}: {}` on {}: {}", setting.key, value, join(titles, " and "), row["problem"]),
+                  std::format("`{}: {}` on {}: {}", setting.key, value, join(titles, " and "), row["problem"]),
                   std::string(row["remedy"]));
     }
   }

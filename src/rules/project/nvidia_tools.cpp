@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -20,7 +20,7 @@ const Rule kNvidiaTool({
 std::string_view program_of(const std::vector<std::string_view>& words) {
   if (!one_of(words.front(), {"srun", "sudo", "time", "watch", "nohup", "exec", "env"})) return words.front();
   const auto program = std::find_if(words.begin() + 1, words.end(), [](std::string_view word) {
-    return !word.starts_with('-') && !contains(word, "=") && !is_digits(word);
+    return !word.starts_with('-') && !word.contains("=") && !is_digits(word);
   });
   return program == words.end() ? words.front() : *program;
 }
@@ -37,7 +37,7 @@ const FileRule kCheckNvidiaTools([](FileCheck& file) {
     const bool monitors = one_of(name, {"nvidia-smi", "nvtop", "nvitop", "gpustat"});
     const bool profiles = one_of(name, {"nsys", "ncu", "nvprof"});
     if (!monitors && !profiles && name != "nvcc") continue;
-    const std::string message = fmt::format("`{}` works with NVIDIA cards alone", name);
+    const std::string message = std::format("`{}` works with NVIDIA cards alone", name);
     const std::string remedy = file.vendor_advice(monitors ? "monitor" : profiles ? "profiler" : "compiler");
     const bool only_shown = name == "nvidia-smi" && command.words.size() == 1 && !command.captured;
     if (probed.contains(program)) {

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -17,25 +17,25 @@ const Rule kGpuRequest({
 bool requests_gpus(std::string_view previous, std::string_view word) {
   const std::string_view name = split(word, '=').front();
   return name.starts_with("--gpu") || (name.starts_with("--") && name.ends_with("-per-gpu")) || name == "-G" ||
-         ((name == "--gres" || previous == "--gres") && contains(word, "gpu")) || contains(word, "ngpus=");
+         ((name == "--gres" || previous == "--gres") && word.contains("gpu")) || word.contains("ngpus=");
 }
 
 void check_job_options(FileCheck& file, const std::vector<std::string_view>& words) {
   for (size_t i = 1; i < words.size(); ++i) {
     // The options end at the program, whose own `--gpus` is another matter, or at a comment.
-    if (!words[i].starts_with('-') && (!words[i - 1].starts_with('-') || contains(words[i - 1], "="))) return;
+    if (!words[i].starts_with('-') && (!words[i - 1].starts_with('-') || words[i - 1].contains("="))) return;
     if (!requests_gpus(words[i - 1], words[i])) continue;
     const std::string_view device = file.target.vendors().front()->device();
     file.report(
-        kGpuRequest, Level::Review, file.offset(words[i]), fmt::format("`{}` asks for GPUs", words[i]),
-        fmt::format("Ask for the new cards by the name that `sinfo -o %G` shows, such as --gres={}:8.", device));
+        kGpuRequest, Level::Review, file.offset(words[i]), std::format("`{}` asks for GPUs", words[i]),
+        std::format("Ask for the new cards by the name that `sinfo -o %G` shows, such as --gres={}:8.", device));
   }
 }
 
 void check_modules(FileCheck& file, const std::vector<std::string_view>& words) {
   for (const std::string_view word : words) {
     if (!one_of(lower(split(word, '/').front()), {"cuda", "cudnn", "nccl", "cudatoolkit"})) continue;
-    file.report(kGpuRequest, Level::Review, file.offset(word), fmt::format("The module `{}` is NVIDIA's", word),
+    file.report(kGpuRequest, Level::Review, file.offset(word), std::format("The module `{}` is NVIDIA's", word),
                 file.vendor_advice("toolkit"));
   }
 }

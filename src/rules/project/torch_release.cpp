@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 #include <map>
 
 #include "rules/project/check.h"
@@ -31,18 +31,18 @@ const Row* fitting_release(const FileCheck& file, const Target& vendor, std::str
       std::find_if(rows.rbegin(), rows.rend(), [&](const Row& row) { return version_meets(row["torch"], versions); });
   if (found == rows.rend()) {
     found = std::find_if(rows.rbegin(), rows.rend(),
-                         [&](const Row& row) { return contains(versions, fmt::format("={}.", row.key())); });
+                         [&](const Row& row) { return versions.contains(std::format("={}.", row.key())); });
   }
   return found == rows.rend() ? nullptr : &*found;
 }
 
-bool pins_a_cuda_build(const Requirement& requirement) { return contains(requirement.versions, "+cu"); }
+bool pins_a_cuda_build(const Requirement& requirement) { return requirement.versions.contains("+cu"); }
 
 // A new requirement after `torch`, laid out like it.
 Edit requirement_after(const FileCheck& file, const Requirement& torch, const std::string& added) {
   const Lines& lines = file.lines();
   const std::string_view line = lines.text(lines.line(file.offset(torch.written_name)));
-  if (torch.syntax == Requirement::Syntax::Line) return file.after(line, fmt::format("{}{}", lines.newline(), added));
+  if (torch.syntax == Requirement::Syntax::Line) return file.after(line, std::format("{}{}", lines.newline(), added));
   const char quote = torch.written_name.data()[-1];
   const std::string_view indent(line.data(), torch.written_name.data() - 1);
   const std::string_view closing = file.text.substr(file.offset(torch.rest) + torch.rest.size(), 1);
@@ -50,8 +50,8 @@ Edit requirement_after(const FileCheck& file, const Requirement& torch, const st
   const bool has_comma = tail.starts_with(',');
   const std::string_view rest = trim(tail.substr(has_comma ? 1 : 0));
   if (!trim(indent).empty() || !(rest.empty() || rest.starts_with('#')))
-    return file.after(closing, fmt::format(", {0}{1}{0}", quote, added));
-  const std::string own_line = fmt::format("{0}{1}{2}{3}{2}", lines.newline(), indent, quote, added);
+    return file.after(closing, std::format(", {0}{1}{0}", quote, added));
+  const std::string own_line = std::format("{0}{1}{2}{3}{2}", lines.newline(), indent, quote, added);
   return has_comma ? file.after(line, own_line + ",") : file.after(closing, "," + own_line);
 }
 
@@ -62,17 +62,17 @@ bool is_rewritable(const FileCheck& file, const Requirement& requirement) {
     if (around[1] != closing || around[0] == closing) return false;
   }
   const bool only_a_marker =
-      trim(requirement.rest).starts_with(';') && !contains(requirement.rest, "--") && !requirement.rest.ends_with('\\');
+      trim(requirement.rest).starts_with(';') && !requirement.rest.contains("--") && !requirement.rest.ends_with('\\');
   return requirement.syntax != Requirement::Syntax::Other && (requirement.rest.empty() || only_a_marker);
 }
 
 void add_torch_npu(FileCheck& file, const Requirement& torch, const RequirementList& list, const Row& release) {
-  const std::string pin = fmt::format("=={}", release["torch"]);
-  const std::string plugin = fmt::format("torch-npu=={}", release["torch_npu"]);
-  const std::string message = fmt::format("Ascend needs {} with torch{}", plugin, pin);
+  const std::string pin = std::format("=={}", release["torch"]);
+  const std::string plugin = std::format("torch-npu=={}", release["torch_npu"]);
+  const std::string message = std::format("Ascend needs {} with torch{}", plugin, pin);
   const std::string remedy = "Require both. " + file.vendor_advice("torch");
   const auto is_torch = [](const Requirement* other) { return other->name == "torch"; };
-  if (!is_rewritable(file, torch) || std::count_if(list.begin(), list.end(), is_torch) > 1) {
+  if (!is_rewritable(file, torch) || std::ranges::count_if(list, is_torch) > 1) {
     const Level level = torch.list == "command" || torch.optional ? Level::Review : Level::Manual;
     return file.report(kTorchRelease, level, file.offset(torch.written_name), message, remedy);
   }
@@ -84,8 +84,7 @@ void add_torch_npu(FileCheck& file, const Requirement& torch, const RequirementL
   // Each of these needs one release of torch. Left free, pip takes the one that fits.
   for (const Requirement* other : list) {
     if (!one_of(other->name, {"torchvision", "torchaudio"}) || !is_rewritable(file, *other)) continue;
-    if (!pinned &&
-        (contains(other->versions, "==") || contains(other->versions, "<") || contains(other->versions, "~"))) {
+    if (!pinned && (other->versions.contains("==") || other->versions.contains("<") || other->versions.contains("~"))) {
       edits.push_back(file.replacing(other->versions, ""));
     } else if (pins_a_cuda_build(*other)) {
       edits.push_back(file.replacing(other->versions.substr(other->versions.find('+')), ""));
@@ -97,16 +96,16 @@ void add_torch_npu(FileCheck& file, const Requirement& torch, const RequirementL
 void check_existing_pair(FileCheck& file, const Requirement& torch, const Requirement& plugin) {
   const auto fits = [&](const Row& row) {
     return (!file.project.torch_chosen || row.key() == file.target.torch.text()) &&
-           (contains(torch.versions, fmt::format("={}.", row.key())) || version_meets(row["torch"], torch.versions)) &&
-           (contains(plugin.versions, fmt::format("={}.", row.key())) || version_meets(row["torch"], plugin.versions));
+           (torch.versions.contains(std::format("={}.", row.key())) || version_meets(row["torch"], torch.versions)) &&
+           (plugin.versions.contains(std::format("={}.", row.key())) || version_meets(row["torch"], plugin.versions));
   };
   const auto& releases = file.target.data("releases").rows();
-  if (std::any_of(releases.begin(), releases.end(), fits)) return;
+  if (std::ranges::any_of(releases, fits)) return;
   const Row* own = fitting_release(file, file.target, torch.versions);
   const Row& release = own != nullptr ? *own : releases.back();
   file.report(kTorchRelease, Level::Manual, file.offset(plugin.written_name),
-              fmt::format("torch{} and torch-npu{} are no pair for this target", torch.versions, plugin.versions),
-              fmt::format("Require torch=={} and torch-npu=={}.", release["torch"], release["torch_npu"]));
+              std::format("torch{} and torch-npu{} are no pair for this target", torch.versions, plugin.versions),
+              std::format("Require torch=={} and torch-npu=={}.", release["torch"], release["torch_npu"]));
 }
 
 void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch, const RequirementList& list) {
@@ -116,10 +115,10 @@ void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch
   if (release != nullptr && release->key() != vendor.torch.text() && (!portable || vendor.vendor == Vendor::Ascend)) {
     file.report(
         kTorchRelease, Level::Review, offset,
-        fmt::format("This asks for torch {}, but the code was checked for {}", release->key(), vendor.torch.text()),
-        fmt::format("Pass --torch {}, or set it in [tool.offramp].", release->key()));
+        std::format("This asks for torch {}, but the code was checked for {}", release->key(), vendor.torch.text()),
+        std::format("Pass --torch {}, or set it in [tool.offramp].", release->key()));
   }
-  const auto plugin = std::find_if(list.begin(), list.end(), [](const auto* r) { return r->name == "torch-npu"; });
+  const auto plugin = std::ranges::find_if(list, [](const auto* r) { return r->name == "torch-npu"; });
   if (vendor.vendor == Vendor::Ascend && plugin != list.end()) {
     if (!portable) check_existing_pair(file, torch, **plugin);
   } else if (vendor.vendor == Vendor::Ascend && release != nullptr && !portable) {
@@ -129,23 +128,23 @@ void check_torch(FileCheck& file, const Target& vendor, const Requirement& torch
     // Intel's bridge checks only the line, so another patch release may do.
     const bool may_do = vendor.vendor == Vendor::Gaudi && release != nullptr && !pins_a_cuda_build(torch);
     file.report(kTorchRelease, portable || may_do || torch.list == "command" ? Level::Review : Level::Manual, offset,
-                fmt::format("torch{} is not a build that {} is known to run", torch.versions, vendor.title()),
-                fmt::format("Allow torch {}, or name another release with --torch. {}", known["torch"],
+                std::format("torch{} is not a build that {} is known to run", torch.versions, vendor.title()),
+                std::format("Allow torch {}, or name another release with --torch. {}", known["torch"],
                             file.vendor_advice("torch")));
   } else if (vendor.vendor == Vendor::Ascend) {
     file.report(
         kTorchRelease, Level::Advice, offset, "An Ascend machine also needs torch-npu",
-        fmt::format("Install torch=={} and torch-npu=={} there.", (*release)["torch"], (*release)["torch_npu"]));
+        std::format("Install torch=={} and torch-npu=={} there.", (*release)["torch"], (*release)["torch_npu"]));
   }
 }
 
 const FileRule kCheckTorchRelease([](FileCheck& file) {
   std::map<std::string_view, RequirementList> lists;
   for (const Requirement& requirement : file.outline.requirements) {
-    if (contains(requirement.name, "torch")) lists[requirement.list].push_back(&requirement);
+    if (requirement.name.contains("torch")) lists[requirement.list].push_back(&requirement);
   }
   for (const auto& [name, list] : lists) {
-    const auto torch = std::find_if(list.begin(), list.end(), [](const Requirement* requirement) {
+    const auto torch = std::ranges::find_if(list, [](const Requirement* requirement) {
       return requirement->name == "torch" ||
              (requirement->name == "pytorch" && requirement->syntax == Requirement::Syntax::Other);
     });

@@ -44,8 +44,8 @@ bool meets_clause(std::vector<int> have, std::string_view clause) {
 bool version_meets(std::string_view version, std::string_view constraints) {
   const std::string bare = replace_all(replace_all(constraints, "(", ""), ")", "");
   const std::vector<std::string_view> clauses = split(bare, ',');
-  return std::all_of(clauses.begin(), clauses.end(),
-                     [&](std::string_view clause) { return meets_clause(leading_numbers(version), trim(clause)); });
+  return std::ranges::all_of(
+      clauses, [&](std::string_view clause) { return meets_clause(leading_numbers(version), trim(clause)); });
 }
 
 }  // namespace offramp

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/scan/limits.h"
 #include "targets/autocast.h"
@@ -45,9 +45,9 @@ void check_autocast(Context& context, Node call) {
                                  ? one_of(op, {"softmax", "log_softmax", "layer_norm", "group_norm", "mean", "mul",
                                                "sum", "cumsum", "einsum", "embedding", "div"})
                                  : context.noted("autocast family", family);
-        if (applies && std::find(named.begin(), named.end(), family) == named.end()) named.push_back(family);
+        if (applies && !std::ranges::contains(named, family)) named.push_back(family);
       }
-      if (!named.empty()) differences.push_back(fmt::format("{} {}", change, join(named, ", ")));
+      if (!named.empty()) differences.push_back(std::format("{} {}", change, join(named, ", ")));
     }
     if (differences.empty()) continue;
     report_once(context, kAutocastLists, Level::Review, call, std::string(vendor->name()),

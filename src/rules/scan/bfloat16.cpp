@@ -31,7 +31,7 @@ void check_bfloat16(Context& context, Node name) {
   bool certain = call && (cast || keyword_of(name).ends_with("dtype") || one_of(callee_name(call), {"to", "type"}));
   for (Node choice = name; (choice = choice.enclosing(Kind::If, Kind::Elif, Kind::Conditional));) {
     const Node test = choice.is(Kind::Conditional) ? choice.child(1) : choice.first();
-    if (contains(test.text(), "bf16_supported") || contains(test.text(), "bf16_gpu_available")) return;
+    if (test.text().contains("bf16_supported") || test.text().contains("bf16_gpu_available")) return;
     certain &= is_main_guard(choice);
   }
   certain &= !keyword_value(call, "enabled");

@@ -1,7 +1,7 @@
 // The Python side of CUDA extensions: where they are built, and the calls that reach them.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/scan/beyond_python.h"
 #include "rules/scan/guards.h"
@@ -56,7 +56,7 @@ bool may_be_cuda_extension(Context& context, Node called) {
   if (is_it(called)) return true;
   if (!called.is(Kind::Identifier)) return false;
   const auto bindings = context.scopes().reaching(called);
-  return std::any_of(bindings.begin(), bindings.end(), [&](const Binding* binding) {
+  return std::ranges::any_of(bindings, [&](const Binding* binding) {
     return binding->how == Binding::Assigned && !binding->value.is(Kind::Call, Kind::List) &&
            binding->value.walk().find(is_it);
   });
@@ -84,7 +84,7 @@ const Survey kExtensionSurvey({Kind::Call}, [](Context& context, Node call) {
   if (builder == "CUDAExtension") {
     if (const auto name = plain_string(argument(call, 0, "name"))) context.note(kExtensionNote, leaf_of(*name));
   } else if (call.parent().is(Kind::Assignment) && context.scopes().scope_of(call).is(Kind::Module)) {
-    context.note(kExtensionNote, fmt::format("{}.{}", module_leaf(context.path()), call.parent().first().text()));
+    context.note(kExtensionNote, std::format("{}.{}", module_leaf(context.path()), call.parent().first().text()));
   }
 });
 
@@ -94,19 +94,19 @@ const Check kExtensionCheck({Kind::Call}, [](Context& context, Node call) {
   const auto name = plain_string(argument(call, 0, "name"));
   context.report(
       kCudaExtension, has_fallback(context, call) ? Level::Advice : Level::Manual, call,
-      fmt::format("`{}` builds {} from CUDA sources", builder, name ? fmt::format("`{}`", *name) : "an extension"),
+      std::format("`{}` builds {} from CUDA sources", builder, name ? std::format("`{}`", *name) : "an extension"),
       kernel_remedy(context.target()));
 });
 
 // Whether `module`, a resolved name, is an extension that some file of the project builds.
 bool is_built_extension(Context& context, std::string_view module) {
   if (module.empty() || module.ends_with(')') || is_under(module, "torch") || module.starts_with('<')) return false;
-  if (context.is_own(module) && contains(module, ".") &&
-      context.noted(kExtensionNote, fmt::format("{}.{}", leaf_of(owner_of(module)), leaf_of(module)))) {
+  if (context.is_own(module) && module.contains(".") &&
+      context.noted(kExtensionNote, std::format("{}.{}", leaf_of(owner_of(module)), leaf_of(module)))) {
     return true;
   }
   // Many libraries have a `_C`, so a dotted name must be the project's.
-  const bool may_be_ours = !contains(module, ".") || context.is_own(module) || context.is_own(owner_of(module));
+  const bool may_be_ours = !module.contains(".") || context.is_own(module) || context.is_own(owner_of(module));
   return may_be_ours && !context.project().modules.has_module(leaf_of(module)) &&
          context.noted(kExtensionNote, leaf_of(module));
 }
@@ -135,7 +135,7 @@ void check_kernel_call(Context& context, Node call) {
   std::string_view name = context.called(call);
   if (name.ends_with(".default")) name = owner_of(name);
   if (name.starts_with("builtins.") ||
-      (is_under(name, "torch") && !name.starts_with("torch.ops.") && !contains(name, "(")))
+      (is_under(name, "torch") && !name.starts_with("torch.ops.") && !name.contains("(")))
     return;
   const bool is_operator = name.starts_with("torch.ops.");
   const std::string_view function = name.empty() ? callee_name(call) : leaf_of(name);
@@ -153,17 +153,17 @@ void check_kernel_call(Context& context, Node call) {
   const bool from_binary = place != nullptr && !owner.empty() && !owner.ends_with(')') && !owner.starts_with('<') &&
                            (has_word(leaf_of(owner), "cuda") || leaf_of(owner).starts_with('_')) &&
                            !context.project().modules.has_module(leaf_of(owner)) &&
-                           (!contains(owner, ".") || context.is_own(owner));
+                           (!owner.contains(".") || context.is_own(owner));
   if (is_operator ? place == nullptr : !loaded && !from_helper && !from_binary && !is_built_extension(context, owner))
     return;
 
   const bool optional = has_fallback(context, call) || (loaded && has_fallback(context, loaded));
-  const std::string where = place != nullptr && !place->empty() ? fmt::format(", bound at {}", *place)
+  const std::string where = place != nullptr && !place->empty() ? std::format(", bound at {}", *place)
                             : loaded
-                                ? fmt::format(", built on line {}", context.recorder().lines().line(loaded.begin()))
+                                ? std::format(", built on line {}", context.recorder().lines().line(loaded.begin()))
                                 : "";
   context.report(kKernelCall, optional ? Level::Advice : Level::Manual, call,
-                 fmt::format("`{}` calls into a CUDA extension{}{}", function, where,
+                 std::format("`{}` calls into a CUDA extension{}{}", function, where,
                              optional ? "; it is optional here, so check what runs without it" : ""),
                  kernel_remedy(context.target()));
 }

@@ -1,8 +1,8 @@
 // CUDA and C++ files. They are read as tokens: macros and templates leave nothing surer to be had.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
+#include <format>
 
 #include "rules/scan/beyond_python.h"
 #include "rules/scan/kernels.h"
@@ -50,7 +50,7 @@ std::vector<std::string_view> native_tokens(std::string_view text) {
 std::string_view kernel_name(const std::vector<std::string_view>& tokens, size_t qualifier) {
   for (size_t i = qualifier + 1; i + 1 < std::min(tokens.size(), qualifier + 64); ++i) {
     if (tokens[i + 1] == "(" && is_word_byte(tokens[i][0]) && !tokens[i].starts_with("__") &&
-        !contains(tokens[i], "LAUNCH_BOUNDS")) {
+        !tokens[i].contains("LAUNCH_BOUNDS")) {
       return tokens[i];
     }
   }
@@ -60,7 +60,7 @@ std::string_view kernel_name(const std::vector<std::string_view>& tokens, size_t
 bool includes_cuda(const std::vector<std::string_view>& tokens, size_t directive) {
   const size_t last = std::min(tokens.size(), directive + 5);
   for (size_t i = directive + 1; i < last && tokens[i] != "#" && tokens[i] != ">"; ++i) {
-    if (contains(tokens[i], "cuda") || tokens[i].starts_with("cublas")) return true;
+    if (tokens[i].contains("cuda") || tokens[i].starts_with("cublas")) return true;
   }
   return false;
 }
@@ -69,8 +69,8 @@ bool includes_cuda(const std::vector<std::string_view>& tokens, size_t directive
 
 std::string kernel_remedy(const Target& target) {
   constexpr std::string_view kFirst = "Write the same computation with PyTorch's operators";
-  if (target.vendor == Vendor::Portable) return fmt::format("{}, and use the kernel only for CUDA tensors.", kFirst);
-  return fmt::format("{}. If that is too slow, write {}.", kFirst,
+  if (target.vendor == Vendor::Portable) return std::format("{}, and use the kernel only for CUDA tensors.", kFirst);
+  return std::format("{}. If that is too slow, write {}.", kFirst,
                      target.vendor == Vendor::Ascend ? "an Ascend C operator, or a Triton kernel for triton-ascend"
                                                      : "a TPC-C kernel and bind it with Intel's CustomOp API");
 }
@@ -85,14 +85,14 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
   std::string_view space, key;  // of the TORCH_LIBRARY block that the token is in
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view word = tokens[i];
-    file.speaks_of_cuda |= word.size() >= 4 && word != "is_cuda" && word[0] != '"' && contains(lower(word), "cuda");
+    file.speaks_of_cuda |= word.size() >= 4 && word != "is_cuda" && word[0] != '"' && lower(word).contains("cuda");
     if (token(i + 1) == "(") file.functions.emplace(word);
     if (word == "include") file.needs_cuda |= includes_cuda(tokens, i);
     if (word == "__global__" && !kernel_name(tokens, i).empty()) kernels.push_back(kernel_name(tokens, i));
     if (word == "PYBIND11_MODULE") space = key = {};
     if (word.starts_with("TORCH_LIBRARY") || word.starts_with("STABLE_TORCH_LIBRARY")) {
       space = token(i + 2);
-      key = contains(word, "_IMPL") ? token(i + 4) : "";
+      key = word.contains("_IMPL") ? token(i + 4) : "";
     }
     if (!one_of(word, {"def", "impl"}) || token(i + 1) != "(") continue;
     const size_t at = token(i + 2).starts_with("TORCH_SELECTIVE") ? i + 4 : i + 2;
@@ -106,8 +106,8 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
     if (!binds) continue;
     size_t symbol = at + 2;  // the last name of `&space::function`
     while (one_of(token(symbol), {"&", ":"}) || token(symbol + 1) == ":") ++symbol;
-    file.exports.push_back({space.empty() ? std::string(name) : fmt::format("torch.ops.{}.{}", space, name),
-                            fmt::format("{}:{}", path, recorder.lines().line(offset(word))), std::string(token(symbol)),
+    file.exports.push_back({space.empty() ? std::string(name) : std::format("torch.ops.{}.{}", space, name),
+                            std::format("{}:{}", path, recorder.lines().line(offset(word))), std::string(token(symbol)),
                             portable});
   }
   file.needs_cuda |= !kernels.empty();
@@ -115,8 +115,8 @@ NativeFile read_native_file(std::string_view path, std::string_view text, Record
 
   std::string message = "This file is CUDA code";
   if (!kernels.empty()) {
-    message = fmt::format("`{}` is a CUDA kernel", kernels.front());
-    if (kernels.size() > 1) message += fmt::format(", the first of {} in this file", kernels.size());
+    message = std::format("`{}` is a CUDA kernel", kernels.front());
+    if (kernels.size() > 1) message += std::format(", the first of {} in this file", kernels.size());
   }
   recorder.report(kCudaKernel, Level::Manual, kernels.empty() ? 0 : offset(kernels.front()), std::move(message),
                   kernel_remedy(recorder.options().target));
@@ -129,7 +129,7 @@ void BeyondPython::add(const NativeFile& file) {
   for (const NativeFile::Export& one : file.exports) {
     const auto [entry, fresh] = exports.try_emplace(one.name, Bound{one});
     Bound& bound = entry->second;
-    if (!fresh && !contains(one.name, ".")) bound.place = bound.symbol = "";
+    if (!fresh && !one.name.contains(".")) bound.place = bound.symbol = "";
     bound.portable |= one.portable;
     bound.in_cuda_file |= file.speaks_of_cuda;
   }
@@ -150,8 +150,8 @@ bool BeyondPython::binds_host_code(std::string_view name) const {
 
 void excuse_optional_kernels(std::vector<Finding>& findings) {
   const auto has_call = [&](Level level) {
-    return std::any_of(findings.begin(), findings.end(),
-                       [&](const Finding& one) { return one.rule == kKernelCall.id && one.level == level; });
+    return std::ranges::any_of(findings,
+                               [&](const Finding& one) { return one.rule == kKernelCall.id && one.level == level; });
   };
   if (has_call(Level::Manual) || !has_call(Level::Advice)) return;
   for (Finding& finding : findings) {

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/limits.h"
 #include "rules/scan/tensors.h"
@@ -44,7 +44,7 @@ std::string data_dependence(Context& context, Node node) {
   const bool sized_by_values = one_of(leaf, {"nonzero", "masked_select", "unique", "unique_consecutive", "argwhere"}) ||
                                (leaf == "where" && !argument(node, 1) && context.called(node) == "torch.where");
   if (!sized_by_values || torch_api_called(context, node, [](std::string_view) { return true; }).empty()) return {};
-  return tensor_facts(context, first_input(context, node)).place == Place::Host ? "" : fmt::format("`{}`", leaf);
+  return tensor_facts(context, first_input(context, node)).place == Place::Host ? "" : std::format("`{}`", leaf);
 }
 
 void check_shape(Context& context, Node node) {

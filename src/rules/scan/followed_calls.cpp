@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/beyond_python.h"
 #include "rules/scan/guards.h"
@@ -26,7 +26,7 @@ void report_reach(Context& context, Node at, const std::optional<PackageGraph::R
   const Finding& blocker = *reach->blocker;
   const Level level = has_fallback(context, at) ? Level::Advice : reach->always ? Level::Manual : Level::Review;
   context.report(kReachesBlocker, level, at,
-                 fmt::format("This {} {}:{} through {}: `{}`", reach->always ? "reaches" : "can reach", blocker.path,
+                 std::format("This {} {}:{} through {}: `{}`", reach->always ? "reaches" : "can reach", blocker.path,
                              blocker.line, join(reach->chain, " -> "), trim(blocker.snippet)),
                  blocker.level == Level::Auto
                      ? "Port a copy of that package as well, or start the script with `offramp run`."

@@ -1,5 +1,5 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <unordered_set>
 
 #include "rules/scan/limits.h"
@@ -39,7 +39,7 @@ void suggest_fused(Context& context, Node at, std::string_view pattern, std::str
   if (row == nullptr || !context.once([&] { return context.mentions("torch"); })) return;
   if (context.noted(context.path(), leaf_of((*row)["replacement"]))) return;
   report_once(context, kFusedOperator, Level::Advice, at, std::string((*row)["replacement"]),
-              fmt::format("{} has a fused form: `{}`", subject, (*row)["replacement"]), std::string((*row)["note"]));
+              std::format("{} has a fused form: `{}`", subject, (*row)["replacement"]), std::string((*row)["note"]));
 }
 
 // Whether `test` holds for a part of `expression`, or of what its variables were assigned.
@@ -83,8 +83,8 @@ bool is_product_with_transpose(Node node) {
   const bool product = node.is(Kind::Binary)
                            ? operator_of(node) == "@"
                            : node.is(Kind::Call) && one_of(callee_name(node), {"matmul", "bmm", "baddbmm"});
-  return product && (contains(node.text(), "transpose") || contains(node.text(), "permute") ||
-                     contains(node.text(), ".mT") || has_word(node.text(), "k") || has_word(node.text(), "key"));
+  return product && (node.text().contains("transpose") || node.text().contains("permute") ||
+                     node.text().contains(".mT") || has_word(node.text(), "k") || has_word(node.text(), "key"));
 }
 
 // softmax(q @ k.T), with a later product that applies the weights.
@@ -110,8 +110,8 @@ bool is_factor(Node call) {
 
 void check_fused_call(Context& context, Node call) {
   const std::string_view name = context.called(call);
-  if (contains(name, ".") && fused_forms().find(name) != nullptr) {
-    return suggest_fused(context, call, name, fmt::format("`{}`", leaf_of(name)));
+  if (name.contains(".") && fused_forms().find(name) != nullptr) {
+    return suggest_fused(context, call, name, std::format("`{}`", leaf_of(name)));
   }
   const std::string_view leaf = callee_name(call);
   const Node first = argument(call, 0);
@@ -119,7 +119,7 @@ void check_fused_call(Context& context, Node call) {
     if (is_attention(context, call)) suggest_fused(context, call, "attention", "Attention");
   } else if (one_of(leaf, {"rsqrt", "sqrt"})) {
     const bool in_layer =
-        call.enclosing(Kind::Function) && !contains(call.enclosing(Kind::Function)[Field::Name].text(), "step");
+        call.enclosing(Kind::Function) && !call.enclosing(Kind::Function)[Field::Name].text().contains("step");
     const Node use = with_parentheses(call).parent();
     const bool scales = leaf == "rsqrt" || (use.is(Kind::Binary) && operator_of(use) == "/");
     if (in_layer && scales && is_made_of(context, call, is_mean_square))
@@ -133,7 +133,7 @@ void check_fused_call(Context& context, Node call) {
   } else if (name == "torch.nn.functional.silu") {
     if (is_factor(call)) suggest_fused(context, call, "swiglu", "SwiGLU");
   } else if (name == "torch.sigmoid") {
-    if (is_factor(call) && contains(first.text(), "1.702")) suggest_fused(context, call, "quick_gelu", "QuickGELU");
+    if (is_factor(call) && first.text().contains("1.702")) suggest_fused(context, call, "quick_gelu", "QuickGELU");
   } else if (name == "torch.nn.functional.cross_entropy") {
     if (one_of(callee_name(first), {"view", "reshape"}) && argument(first, 0).text() == "-1") {
       suggest_fused(context, call, "token_loss", "Cross entropy over tokens");

@@ -11,7 +11,7 @@ bool has_fallback(Context& context, Node use) {
   const Node name = root_of(use.is(Kind::Call) ? callee(use) : use);
   if (!name.is(Kind::Identifier)) return false;
   const auto bindings = context.scopes().reaching(name);
-  return std::any_of(bindings.begin(), bindings.end(), [](const Binding* binding) {
+  return std::ranges::any_of(bindings, [](const Binding* binding) {
     return binding->how == Binding::Imported && is_optional_import(statement_of(binding->name));
   });
 }

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/limits.h"
 #include "rules/scan/tensors.h"
@@ -32,8 +32,8 @@ bool waits_for_device(Context& context, Node call) {
 const Check kHostSyncCheck({Kind::For, Kind::While}, [](Context& context, Node loop) {
   for (const Node node : every_training_step(context, loop)) {
     if (!waits_for_device(context, node)) continue;
-    report_once(context, kHostSync, Level::Advice, node, fmt::format("{}:{}", context.path(), loop.index()),
-                fmt::format("`{}()` waits for the device in every step", callee_name(node)),
+    report_once(context, kHostSync, Level::Advice, node, std::format("{}:{}", context.path(), loop.index()),
+                std::format("`{}()` waits for the device in every step", callee_name(node)),
                 "Add up detached tensors on the device, and read them every few steps.");
   }
 });

@@ -46,8 +46,8 @@ void check_lightning_accelerator(Context& context, Node call) {
 const Check kLibraryCallCheck({Kind::Call}, [](Context& context, Node call) {
   const std::string_view name = context.called(call);
   if (known_libraries().find(top_of(name)) == nullptr || context.is_own(name)) return;
-  if (contains(name, ".")) report_limit(context, kLibrary, known_libraries(), name, call);
-  if (contains(top_of(name), "lightning")) check_lightning_accelerator(context, call);
+  if (name.contains(".")) report_limit(context, kLibrary, known_libraries(), name, call);
+  if (top_of(name).contains("lightning")) check_lightning_accelerator(context, call);
 });
 
 }  // namespace

@@ -1,8 +1,7 @@
 #include "rules/scan/limits.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/scan/tensors.h"
 #include "rules/torch/verdict.h"
@@ -17,18 +16,18 @@ const Row* row_for(Context& context, const Table& rows, std::string_view key, co
     if (condition.starts_with('!')) return condition.substr(1) != chip;
     if (condition.starts_with("dtype=")) {
       const TensorFacts input = tensor_facts(context, first_input(context, call));
-      return input.place != Place::Host && condition.ends_with(fmt::format("={}", input.dtype));
+      return input.place != Place::Host && condition.ends_with(std::format("={}", input.dtype));
     }
     return condition == chip || arguments_meet(call, condition);
   });
 }
 
 Level level_of(const Row& row) {
-  return *std::find_if(kLevels.begin(), kLevels.end(), [&](Level level) { return level_name(level) == row["level"]; });
+  return *std::ranges::find_if(kLevels, [&](Level level) { return level_name(level) == row["level"]; });
 }
 
 std::string on_chip(const Target& vendor, std::string_view subject, std::string_view problem) {
-  return fmt::format("On {}, `{}` {}", (*vendor.chip)["title"], subject, problem);
+  return std::format("On {}, `{}` {}", (*vendor.chip)["title"], subject, problem);
 }
 
 void report_limit(Context& context, const Rule& rule, const Table& rows, std::string_view api, Node use) {

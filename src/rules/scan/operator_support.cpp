@@ -1,5 +1,5 @@
 // One look-up per call gives these four rules: each is a grade of support.
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/limits.h"
 #include "rules/scan/tensors.h"
@@ -48,9 +48,9 @@ const Rule kUnknownApi({
 
 void report_unknown(Context& context, Node call) {
   const std::string_view name = context.called(call);
-  if (!is_under(name, "torch") || contains(name, "(")) return;
+  if (!is_under(name, "torch") || name.contains("(")) return;
   // A member of a known class, such as a static method, is as known as the class.
-  for (std::string_view part = name; contains(part, "."); part = owner_of(part)) {
+  for (std::string_view part = name; part.contains("."); part = owner_of(part)) {
     const bool is_module = part != name && lower(leaf_of(part)) == leaf_of(part);
     if (!is_module && (find_api(part) != nullptr || is_known_torch_name(part))) return;
   }
@@ -61,7 +61,7 @@ void report_unknown(Context& context, Node call) {
   context.count("unknown_apis");
   if (!context.project().options.list_unknown_apis) return;
   report_once(context, kUnknownApi, Level::Review, call, std::string(name),
-              fmt::format("Nothing is known about `{}` on {}", name, context.target().title()),
+              std::format("Nothing is known about `{}` on {}", name, context.target().title()),
               "Run it under `offramp rehearse`, which sees the operators behind it.");
 }
 

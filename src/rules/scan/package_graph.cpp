@@ -1,9 +1,8 @@
 #include "rules/scan/package_graph.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <deque>
+#include <format>
 
 #include "source/modules.h"
 #include "source/names.h"
@@ -24,7 +23,7 @@ bool runs_always(Node node) {
     if (!parent.is(Kind::Block) || !parent.parent().is(Kind::Function)) continue;
     // An earlier `if ...: return` may be the way round.
     const auto leaves = [&](Node earlier) {
-      return earlier.end() <= part.begin() && earlier.is(Kind::If, Kind::Try) && contains(earlier.text(), "return");
+      return earlier.end() <= part.begin() && earlier.is(Kind::If, Kind::Try) && earlier.text().contains("return");
     };
     if (parent.children().find(leaves)) return false;
   }
@@ -45,11 +44,11 @@ bool acts_on_cuda(Node start) {
   }
   for (Node link = start; link.parent().is(Kind::Attribute, Kind::Call); link = link.parent()) {
     const std::string_view name = callee_name(link.parent());
-    if (name.starts_with("is_") || contains(name, "seed") ||
+    if (name.starts_with("is_") || name.contains("seed") ||
         one_of(name, {"empty_cache", "device_count", "autocast", "GradScaler", "custom_fwd", "custom_bwd"})) {
       return false;
     }
-    if (name == "cuda" || (!name.empty() && contains(link.text(), "cuda."))) return true;
+    if (name == "cuda" || (!name.empty() && link.text().contains("cuda."))) return true;
   }
   return false;
 }
@@ -87,7 +86,7 @@ class ModuleReader {
     if (!name.starts_with('.')) return std::string(name);
     std::string_view base = package_;
     for (name.remove_prefix(1); name.starts_with('.'); name.remove_prefix(1)) base = owner_of(base);
-    return name.empty() ? std::string(base) : fmt::format("{}.{}", base, name);
+    return name.empty() ? std::string(base) : std::format("{}.{}", base, name);
   }
 
   // An inner function counts as part of the outer one.
@@ -95,7 +94,7 @@ class ModuleReader {
     if (!definition) return module_;
     const Node outer = definition.enclosing(Kind::Function, Kind::Class);
     if (definition.enclosing(Kind::Function)) return name_of(outer);
-    return fmt::format("{}.{}", name_of(outer), definition[Field::Name].text());
+    return std::format("{}.{}", name_of(outer), definition[Field::Name].text());
   }
 
   // What runs `node`: a function, or for a class's body its module.
@@ -120,7 +119,7 @@ class ModuleReader {
   void add_import(const Binding& binding) {
     const ImportedName imported = imported_name(binding.value);
     if (!binding.name.enclosing(Kind::Function, Kind::Class)) {
-      const std::string name = fmt::format("{}.{}", module_, binding.name.text());
+      const std::string name = std::format("{}.{}", module_, binding.name.text());
       const std::string meaning = absolute(imported.meaning);
       if (name != meaning) units_.try_emplace(name, Unit{.type = Unit::Type::Alias, .meaning = meaning});
     }
@@ -157,10 +156,10 @@ class ModuleReader {
     if (const Node holder =
             called.is(Kind::Attribute) ? names_->scopes().class_of_self(called.first()) : call.missing();
         holder && (name.empty() || names_->definition(called))) {
-      name = fmt::format("{}.{}", name_of(holder), last_name(called));
+      name = std::format("{}.{}", name_of(holder), last_name(called));
     } else if (name.starts_with("builtins.super().")) {
       const std::string base = absolute(names_->resolve(call.enclosing(Kind::Class)[Field::Superclasses].first()));
-      name = fmt::format("{}.{}", base, last_name(called));
+      name = std::format("{}.{}", base, last_name(called));
     }
     if (top_of(name) != "builtins" && top_of(name) != "torch" && !name.empty()) {
       unit_of(call).steps.push_back({std::move(name), is_certain(call)});
@@ -195,14 +194,14 @@ PackageGraph::PackageGraph(const std::vector<PythonSource>& sources, const std::
 const PackageGraph::Entry* PackageGraph::member(const Entry& owner, std::string_view name, int& steps) const {
   if (--steps < 0) return nullptr;
   const bool is_module = owner.second.type == Unit::Type::Module;
-  const std::string dotted = fmt::format("{}.{}", owner.first.substr(is_module ? owner.first.find(' ') + 1 : 0), name);
+  const std::string dotted = std::format("{}.{}", owner.first.substr(is_module ? owner.first.find(' ') + 1 : 0), name);
   if (const auto found = units_.find(dotted); found != units_.end()) {
     if (found->second.type != Unit::Type::Alias) return &*found;
     return lookup(found->second.meaning, steps);
   }
   for (const std::string& base : owner.second.bases) {
     // A star import's module is named in full, so that a package with hundreds of them stays within the budget.
-    if (is_module && !units_.contains(fmt::format("{}.{}", base, name))) {
+    if (is_module && !units_.contains(std::format("{}.{}", base, name))) {
       const auto inner = units_.find("import " + base);
       if (inner == units_.end() || inner->second.bases.empty()) continue;
     }
@@ -222,7 +221,7 @@ const PackageGraph::Entry* PackageGraph::lookup(std::string_view name, int& step
   const std::string_view owner_name = owner_of(plain);
   if (owner_name.empty()) return lookup("import " + plain, steps);
   // What is inside a module is found there, even if the package gives the module's name to something else.
-  const Entry* owner = lookup(fmt::format("import {}", owner_name), steps);
+  const Entry* owner = lookup(std::format("import {}", owner_name), steps);
   if (owner == nullptr) owner = lookup(owner_name, steps);
   if (owner == nullptr) return nullptr;
   const Entry* found = member(*owner, leaf_of(plain), steps);
@@ -271,12 +270,12 @@ std::optional<PackageGraph::Reach> PackageGraph::reach(const Entry* start) const
 }
 
 std::optional<PackageGraph::Reach> PackageGraph::from_call(std::string_view name) const {
-  return units_.contains(fmt::format("import {}", top_of(name))) ? reach(lookup(name)) : std::nullopt;
+  return units_.contains(std::format("import {}", top_of(name))) ? reach(lookup(name)) : std::nullopt;
 }
 
 std::optional<PackageGraph::Reach> PackageGraph::from_import(std::string_view name) const {
   for (; !name.empty(); name = owner_of(name)) {
-    if (auto found = reach(lookup(fmt::format("import {}", name))); found && found->always) return found;
+    if (auto found = reach(lookup(std::format("import {}", name))); found && found->always) return found;
   }
   return std::nullopt;
 }

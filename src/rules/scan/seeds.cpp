@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/limits.h"
 #include "util/text.h"
@@ -18,13 +18,13 @@ const Rule kSeed({
 const Check kSeedCheck({Kind::Call}, [](Context& context, Node call) {
   const std::string_view name = context.called(call);
   const std::string_view leaf = leaf_of(name);
-  if (!contains(leaf, "seed") || contains(name, "(")) return;
+  if (!leaf.contains("seed") || name.contains("(")) return;
   const bool seeds = is_framework_name(name) ? one_of(leaf, {"manual_seed", "manual_seed_all"})
                                              : one_of(leaf, {"set_seed", "seed_everything"}) && !context.is_own(name) &&
                                                    table("libraries").find(top_of(name)) != nullptr;
   if (!seeds) return;
   report_once(context, kSeed, Level::Review, call, "seed",
-              fmt::format("The same seed draws other numbers on {} than on a GPU",
+              std::format("The same seed draws other numbers on {} than on a GPU",
                           context.targets(Vendor::Portable) ? "Ascend and Gaudi" : context.target().title()),
               "To compare with a GPU run, turn dropout off and draw weights and noise on the CPU.");
 });

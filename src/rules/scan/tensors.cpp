@@ -44,7 +44,7 @@ Place place_given(const Context& context, Node call) {
   if (method != "to" || !first) return Place::Unknown;
   const std::string text = lower(first.text());
   const bool is_device =
-      first.is(Kind::String, Kind::Integer) || contains(text, "dev") || contains(text, "rank") || contains(text, "gpu");
+      first.is(Kind::String, Kind::Integer) || text.contains("dev") || text.contains("rank") || text.contains("gpu");
   return is_device ? place_named(context, first) : Place::Unknown;
 }
 
@@ -128,7 +128,7 @@ class TensorTracer {
     const std::string_view name = context_.called(call);
     const std::string_view method = callee_name(call);
     TensorFacts facts;
-    if (is_under(name, "torch") && !contains(name, "(")) {
+    if (is_under(name, "torch") && !name.contains("(")) {
       const bool computes = one_of(owner_of(name), {"torch", "torch.fft", "torch.linalg", "torch.special",
                                                     "torch.sparse", "torch.nn.functional"});
       if (!computes && !name.ends_with("Tensor")) return {};
@@ -203,7 +203,7 @@ Place final_place(Context& context, Node call) {
 
 Node first_input(Context& context, Node call) {
   const std::string_view name = context.called(call);
-  return is_under(name, "torch") && !contains(name, "(") ? argument(call, 0, "input") : receiver(call);
+  return is_under(name, "torch") && !name.contains("(") ? argument(call, 0, "input") : receiver(call);
 }
 
 std::string_view dtype_named(Context& context, Node node) {
@@ -216,7 +216,7 @@ bool is_in_forward(Node node) { return node.enclosing(Kind::Function)[Field::Nam
 
 std::string torch_api_called(Context& context, Node call, const std::function<bool(std::string_view)>& wanted) {
   const std::string_view name = context.called(call);
-  if (is_under(name, "torch") && !contains(name, "(")) return std::string(wanted(name) ? name : "");
+  if (is_under(name, "torch") && !name.contains("(")) return std::string(wanted(name) ? name : "");
   if (!receiver(call) || !context.once([&] { return context.mentions("torch") || context.mentions("cuda"); }))
     return {};
   std::string method = std::string("torch.Tensor.").append(callee_name(call));

@@ -15,7 +15,7 @@ const Rule kTf32({
 
 void report_tf32(Context& context, Node at, std::string_view ascend_problem, std::string_view ascend_remedy) {
   for (const Target* vendor : context.target().vendors()) {
-    const bool has_hf32 = vendor->vendor == Vendor::Ascend && vendor->chip->key() != "910";
+    const bool has_hf32 = (*vendor->chip)["hf32"] == "yes";
     const std::string_view problem = has_hf32 ? ascend_problem : "has no effect, as there is no TF32";
     report_once(
         context, kTf32, Level::Review, at, std::string(vendor->name()).append(problem),

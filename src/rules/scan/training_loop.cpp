@@ -8,7 +8,7 @@ namespace {
 bool is_training_call(Node node) {
   if (!node.is(Kind::Call) || !receiver(node)) return false;
   return callee_name(node) == "backward" ||
-         (callee_name(node) == "step" && contains(lower(last_name(receiver(node))), "opt"));
+         (callee_name(node) == "step" && lower(last_name(receiver(node))).contains("opt"));
 }
 
 // Returns whether `node` trains.

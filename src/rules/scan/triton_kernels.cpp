@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/scan/guards.h"
 #include "util/text.h"
@@ -44,7 +44,7 @@ const Check kTritonDefinitionCheck({Kind::Function}, [](Context& context, Node f
   if (!jit) return;
   const Node name = function[Field::Name];
   context.report(kTritonKernel, has_fallback(context, jit) ? Level::Advice : Level::Manual, name,
-                 fmt::format("`{}` is a Triton kernel", name.text()), triton_remedy(context));
+                 std::format("`{}` is a Triton kernel", name.text()), triton_remedy(context));
 });
 
 // kernel[grid](...), or wrap_triton(kernel)[grid](...)
@@ -58,7 +58,7 @@ const Check kTritonLaunchCheck({Kind::Call}, [](Context& context, Node call) {
   const bool required = context.noted("triton kernel", name);
   if (!required && !context.noted("optional kernel", name)) return;
   context.report(kTritonKernel, required && !has_fallback(context, kernel) ? Level::Manual : Level::Advice, call,
-                 fmt::format("This launches the Triton kernel `{}`", name), triton_remedy(context));
+                 std::format("This launches the Triton kernel `{}`", name), triton_remedy(context));
 });
 
 }  // namespace

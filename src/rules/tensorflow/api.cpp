@@ -1,5 +1,5 @@
 // Each resolved name, against Huawei's lists.
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/tensorflow/file.h"
 #include "util/text.h"
@@ -46,7 +46,7 @@ void weigh_unsupported(TensorFlowFile& file, Node node, std::string_view name) {
   const bool manual = weight != nullptr && (*weight)["level"] == "manual";
   file.context.report(
       kUnsupportedApi, manual ? Level::Manual : Level::Review, node,
-      fmt::format("Huawei lists tf.{} as unsupported", name),
+      std::format("Huawei lists tf.{} as unsupported", name),
       std::string(weight != nullptr ? (*weight)["remedy"]
                                     : "Try it on the NPU early: it may run on the host, or not at all."));
 }
@@ -61,16 +61,16 @@ void report_absent(TensorFlowFile& file, Node node, const Row& row) {
                                       : "Write it with tf.compat.v1, or port with --tensorflow 1.15.";
   file.context.report(
       kOtherRelease, Level::Manual, node,
-      newer ? fmt::format("tf.{} is newer than TensorFlow 2.6.5, the last that Ascend supports", row.key())
-            : fmt::format("TensorFlow {} has no tf.{}", release, row.key()),
+      newer ? std::format("tf.{} is newer than TensorFlow 2.6.5, the last that Ascend supports", row.key())
+            : std::format("TensorFlow {} has no tf.{}", release, row.key()),
       std::string(remedy));
 }
 
 // A method of a dataset is listed under its class.
 const Row* row_for(std::string_view name) {
-  if (!contains(name, "(")) return listed_api(name);
+  if (!name.contains("(")) return listed_api(name);
   if (!name.starts_with("tf.data.")) return nullptr;
-  const Row* method = listed_api(fmt::format("tf.data.Dataset.{}", leaf_of(name)));
+  const Row* method = listed_api(std::format("tf.data.Dataset.{}", leaf_of(name)));
   return method != nullptr && (*method)["v2"] == "newer" ? method : nullptr;
 }
 
@@ -82,13 +82,13 @@ void check_listed_api(TensorFlowFile& file, Node node) {
   const bool through_v2 = file.context.names().resolve(node).starts_with("tensorflow.compat.v2");
   const std::string_view column = file.on_bridge() && !through_v2 ? "v1" : compat ? "compat" : "v2";
   const std::string_view status = (*row)["v2"] == "newer" && (*row)[column].empty() ? "newer" : (*row)[column];
-  ++file.context.apis()[{fmt::format("tf.{}{}", column == "compat" ? "compat.v1." : "", row->key()),
+  ++file.context.apis()[{std::format("tf.{}{}", column == "compat" ? "compat.v1." : "", row->key()),
                          file.on_bridge() ? "1.15" : "2.6.5", std::string(status.empty() ? "absent" : status)}];
   if (status == "unsupported") weigh_unsupported(file, node, row->key());
   // A script that catches the error, or tests the version, knows of the difference.
   const Node branch = node.enclosing(Kind::If, Kind::Conditional);
   const std::string_view test = branch.is(Kind::If) ? branch.first().text() : branch.child(1).text();
-  if (contains(test, "hasattr") || has_word(test, "version")) return;
+  if (test.contains("hasattr") || has_word(test, "version")) return;
   if (status.empty() || status == "newer") report_absent(file, node, *row);
 }
 
@@ -115,7 +115,7 @@ void check_wide_dtype(TensorFlowFile& file, Node node) {
   if (taker.starts_with("tf.data.") || taker.starts_with("tf.io.") || taker == "tf.TensorSpec") return;
   const bool makes_tensor = taker.starts_with("tf.") || call_of(node);
   file.context.report(
-      kWideDtype, makes_tensor ? Level::Manual : Level::Review, node, fmt::format("the NPU has no {} tensors", name),
+      kWideDtype, makes_tensor ? Level::Manual : Level::Review, node, std::format("the NPU has no {} tensors", name),
       name.starts_with("complex") ? "Keep real and imaginary parts in float32, or do this in the input pipeline."
                                   : "Use float32, or do this in the input pipeline.");
 }

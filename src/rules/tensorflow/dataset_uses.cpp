@@ -20,7 +20,7 @@ bool is_dataset(TensorFlowFile& file, Node node, std::set<uint32_t>& seen) {
   node = unwrap(node);
   if (!seen.insert(node.index()).second) return true;
   const std::string_view name = file.api(node);
-  if (name.starts_with("tf.data.") || name.starts_with("tensorflow_datasets.") || contains(name, "dataset_from_"))
+  if (name.starts_with("tf.data.") || name.starts_with("tensorflow_datasets.") || name.contains("dataset_from_"))
     return true;
   if (seen.size() > kLongestTrail) return false;
   if (node.is(Kind::Subscript)) return is_dataset(file, node.first(), seen);
@@ -32,11 +32,11 @@ bool is_dataset(TensorFlowFile& file, Node node, std::set<uint32_t>& seen) {
   }
   if (!node.is(Kind::Identifier)) return false;
   const auto bindings = file.context.scopes().reaching(node);
-  return !bindings.empty() && std::all_of(bindings.begin(), bindings.end(), [&](const Binding* binding) {
+  return !bindings.empty() && std::ranges::all_of(bindings, [&](const Binding* binding) {
     if (binding->how == Binding::Assigned) return is_dataset(file, binding->value, seen);
     // What arrives from elsewhere is known by what the function goes on to do with it.
     const std::string_view around = file.context.scopes().scope_of(binding->name).text();
-    return binding->how != Binding::Imported && (contains(around, ".prefetch(") || contains(around, "AUTOTUNE"));
+    return binding->how != Binding::Imported && (around.contains(".prefetch(") || around.contains("AUTOTUNE"));
   });
 }
 
@@ -162,7 +162,7 @@ std::vector<Node> readers_of(TensorFlowFile& file, Node target) {
   for (const Node reader : file.context.scopes().references(target)) {
     const auto bindings = file.context.scopes().reaching(reader);
     const auto is_target = [&](const Binding* binding) { return binding->name == target; };
-    if (std::any_of(bindings.begin(), bindings.end(), is_target)) readers.push_back(reader);
+    if (std::ranges::any_of(bindings, is_target)) readers.push_back(reader);
   }
   return readers;
 }

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/tensorflow/file.h"
 #include "util/text.h"
@@ -27,13 +27,13 @@ void remove_gpu_setting(TensorFlowFile& file, Node call) {
   } else {
     fix.replace(call, "None");
   }
-  fix.commit(kGpuSetUp, fmt::format("{} sets up a GPU", callee_name(call)));
+  fix.commit(kGpuSetUp, std::format("{} sets up a GPU", callee_name(call)));
 }
 
 // A helper that returns the names of the GPUs.
 bool lists_gpu_names(Node function) {
   const Node result = function[Field::Body].last().first();
-  return function.is(Kind::Function) && contains(function.text(), "list_local_devices") &&
+  return function.is(Kind::Function) && function.text().contains("list_local_devices") &&
          result.is(Kind::ListComprehension) && last_name(result.first()) == "name" && names_gpu(result);
 }
 
@@ -50,7 +50,7 @@ void check_gpu_call(TensorFlowFile& file, Node call) {
     fix.commit(kGpuSetUp, "this names a GPU, and the NPU takes the work of the CPU device");
   } else if (file.uses_sessions() && lists_gpu_names(file.context.names().definition(callee(call)))) {
     Fix fix = file.fix(call);
-    fix.replace(call, fmt::format("[{}]", fix.quoted("/device:CPU:0")));
+    fix.replace(call, std::format("[{}]", fix.quoted("/device:CPU:0")));
     fix.commit(kGpuSetUp, "this list of GPUs is empty, so nothing would be built for any device");
   } else if (one_of(name, {"tf.test.is_gpu_available", "tf.test.gpu_device_name"}) ||
              (name.starts_with("tf.config.") && leaf.starts_with("list_") && names_gpu(call))) {

@@ -1,7 +1,7 @@
 // `--distributed` for TensorFlow 2 code that has neither a strategy nor Horovod.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/imports.h"
 #include "rules/tensorflow/training.h"
@@ -41,7 +41,7 @@ bool is_update(Node node) {
 bool is_keras_step(Node update) {
   const Node function = update.enclosing(Kind::Function);
   return function[Field::Name].text() == "train_step" &&
-         (contains(function.text(), "self.compiled_loss(") || contains(function.text(), "self.compute_loss("));
+         (function.text().contains("self.compiled_loss(") || function.text().contains("self.compute_loss("));
 }
 
 std::vector<Node> training_datasets(TensorFlowFile& file) {
@@ -63,8 +63,8 @@ std::string_view obstacle_to(TensorFlowFile& file, Node update) {
     return "its loss is not clearly a mean or a sum over the batch";
   const bool splits = file.context.once([&] {
     const auto datasets = training_datasets(file);
-    return !datasets.empty() && std::all_of(datasets.begin(), datasets.end(),
-                                            [&](Node dataset) { return uses_of(file, dataset).only_trains(); });
+    return !datasets.empty() &&
+           std::ranges::all_of(datasets, [&](Node dataset) { return uses_of(file, dataset).only_trains(); });
   });
   return splits ? "" : "this file shows no tf.data batches that serve for training alone";
 }
@@ -86,12 +86,12 @@ void combine_gradients(TensorFlowFile& file, Node update) {
   const LossShape loss = shape_of_loss(file, argument(gradient, 0, "target"));
   Fix fix = file.fix(gradient);
   const bool sums = loss.batch == LossShape::Sum;
-  fix.wrap(gradient, fix.support("all_reduce") + "(", fmt::format(", {})", fix.quoted(sums ? "sum" : "mean")));
+  fix.wrap(gradient, fix.support("all_reduce") + "(", std::format(", {})", fix.quoted(sums ? "sum" : "mean")));
   for (const Node term : sums ? loss.weight_terms : std::vector<Node>()) {
-    fix.wrap(term, "(", fmt::format(" / {}())", fix.support("size")));
+    fix.wrap(term, "(", std::format(" / {}())", fix.support("size")));
   }
   fix.commit(kSpreadEager,
-             fmt::format("this loss is a {0} over the batch, so the ranks need the {0} of their gradients",
+             std::format("this loss is a {0} over the batch, so the ranks need the {0} of their gradients",
                          sums ? "sum" : "mean"));
 }
 
@@ -109,7 +109,7 @@ void check_own_loops(TensorFlowFile& file, Node root) {
         file.context.noted(kFits) ? "the project also trains with Keras's fit" : obstacle_to(file, update);
     if (obstacle.empty()) continue;
     file.context.report(kSpreadEager, Level::Manual, update,
-                        fmt::format("training stays on one device, because {}", obstacle),
+                        std::format("training stays on one device, because {}", obstacle),
                         "Write this step for tf.distribute.MirroredStrategy, which is ported as it stands.");
   }
   for (const Node dataset : converted ? training_datasets(file) : std::vector<Node>()) {

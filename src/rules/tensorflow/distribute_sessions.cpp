@@ -1,5 +1,5 @@
 // Several ranks for code with sessions: under a strategy, or with `--distributed`.
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/tensorflow/arguments.h"
 #include "rules/tensorflow/training.h"
@@ -25,7 +25,7 @@ void add_broadcast(TensorFlowFile& file, Node call, int position, std::string_vi
   if (file.is_ported(given)) return;
   if (!given && has_splat(call)) {
     return file.context.report(kSpreadSessions, Level::Manual, call, kDifferentStarts,
-                               fmt::format("Pass `{}` by keyword, and port again.", keyword));
+                               std::format("Pass `{}` by keyword, and port again.", keyword));
   }
   Fix fix = file.fix(call);
   pass_argument_through(fix, call, given, keyword,
@@ -38,7 +38,7 @@ bool is_keras_fit(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call);
   if (!name.empty() && !file.context.is_own(name)) return name.starts_with("tf.keras.");
   return keyword_value(call, "epochs") || keyword_value(call, "steps_per_epoch") ||
-         file.context.mentions(fmt::format("{}.compile(", receiver(call).text()));
+         file.context.mentions(std::format("{}.compile(", receiver(call).text()));
 }
 
 bool is_initializer(TensorFlowFile& file, Node node) {
@@ -48,19 +48,19 @@ bool is_initializer(TensorFlowFile& file, Node node) {
 
 void broadcast_after_start(TensorFlowFile& file, Node call) {
   const Node statement = call.parent();
-  if (!is_statement(call) || contains(statement.next().text(), "broadcast_global_variables")) return;
+  if (!is_statement(call) || statement.next().text().contains("broadcast_global_variables")) return;
   Fix fix = file.fix(call);
   const std::string broadcast = fix.support("broadcast_global_variables") + "()";
   const bool through_session = !is_initializer(file, receiver(call));
-  fix.insert_after(statement, through_session ? fmt::format("{}.run({})", receiver(call).text(), broadcast)
-                                              : fmt::format("{}.run{}", broadcast, call[Field::Arguments].text()));
+  fix.insert_after(statement, through_session ? std::format("{}.run({})", receiver(call).text(), broadcast)
+                                              : std::format("{}.run{}", broadcast, call[Field::Arguments].text()));
   fix.commit(kSpreadSessions, kDifferentStarts);
 }
 
 void check_broadcast(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call), method = callee_name(call);
   const bool trains_estimator =
-      method == "train" && (keyword_value(call, "input_fn") || contains(name, "tf.estimator."));
+      method == "train" && (keyword_value(call, "input_fn") || name.contains("tf.estimator."));
   const bool starts = method == "run" && call.walk().find([&](Node node) { return is_initializer(file, node); });
   const bool fits = one_of(method, {"fit", "fit_generator"}) && receiver(call) && is_keras_fit(file, call);
   const bool takes_hooks = one_of(name, {"tf.estimator.TrainSpec", "tf.train.MonitoredTrainingSession"});
@@ -72,7 +72,7 @@ void check_broadcast(TensorFlowFile& file, Node call) {
 }
 
 bool makes_optimizer(std::string_view name) {
-  if (contains(name, "(") || contains(name, "LossScale") || contains(name, ".schedules.")) return false;
+  if (name.contains("(") || name.contains("LossScale") || name.contains(".schedules.")) return false;
   return (name.starts_with("tf.keras.optimizers.") &&
           std::isupper(static_cast<unsigned char>(leaf_of(name).front())) != 0) ||
          (owner_of(name) == "tf.train" && name.ends_with("Optimizer"));
@@ -110,10 +110,10 @@ void check_averaging(TensorFlowFile& file, Node call) {
       callee_name(call) == "compile" && name != "re.compile" ? argument(call, 0, "optimizer") : call.missing();
   if (makes_optimizer(name)) average(file, call, "npu_distributed_optimizer_wrapper");
   if (plain_string(by_name) && receiver(call)) average(file, by_name, "npu_distributed_optimizer_wrapper");
-  if (name == "tf.gradients" && contains(call.enclosing(Kind::Function, Kind::Module).text(), "apply_gradients")) {
+  if (name == "tf.gradients" && call.enclosing(Kind::Function, Kind::Module).text().contains("apply_gradients")) {
     const Node weights = argument(call, 1, "xs");
     const bool of_weights = weights.is(Kind::List) || file.api(weights) == "tf.trainable_variables()" ||
-                            contains(weights.text(), "trainable");
+                            weights.text().contains("trainable");
     if (of_weights) return average(file, call, "npu_allreduce");
     file.context.report(kSpreadSessions, Level::Manual, call,
                         "these gradients may be those of the weights, and are not combined",

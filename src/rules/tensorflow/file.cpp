@@ -1,8 +1,7 @@
 #include "rules/tensorflow/file.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/layout.h"
 #include "util/text.h"
@@ -43,9 +42,9 @@ bool imports_tensorflow(Context& context) {
     };
     const auto& stars = context.scopes().star_imports();
     const auto& imports = context.scopes().imports();
-    return std::any_of(stars.begin(), stars.end(), is_it) ||
-           std::any_of(imports.begin(), imports.end(),
-                       [&](const Binding& binding) { return is_it(context.names().meaning(binding)); });
+    return std::ranges::any_of(stars, is_it) || std::ranges::any_of(imports, [&](const Binding& binding) {
+             return is_it(context.names().meaning(binding));
+           });
   });
 }
 
@@ -71,11 +70,11 @@ Evidence evidence_in(TensorFlowFile& file) {
   for (const Node node : file.context.root().walk()) {
     if (!ends_name(node)) continue;
     const std::string_view name = file.api(node);
-    if (!is_model_code(name) || contains(name, "(")) continue;
+    if (!is_model_code(name) || name.contains("(")) continue;
     if (!found.computes) found.computes = node;
     const Row* row = listed_api(name);
     if (row == nullptr) continue;
-    const bool spelled_out = contains(node.text(), "compat"), session = (*row)["shows"] == "sessions";
+    const bool spelled_out = node.text().contains("compat"), session = (*row)["shows"] == "sessions";
     found.runs_sessions |= (*row)["shows"] == "graphs" || (session && !spelled_out);
     found.eager |= (*row)["shows"] == "eager" && !file.through_compat_v1(node);
     // `tf.compat.v1.name` is common in TensorFlow 2 code, but importing that module as `tf` is not.
@@ -204,7 +203,7 @@ bool TensorFlowFile::to_be_distributed() {
 }
 
 std::string TensorFlowFile::npu_init(Fix& edits, std::string_view name) const {
-  return fmt::format("{}.{}", edits.module(on_bridge() ? "npu_bridge.npu_init" : "npu_device.compat.v1.npu_init"),
+  return std::format("{}.{}", edits.module(on_bridge() ? "npu_bridge.npu_init" : "npu_device.compat.v1.npu_init"),
                      name);
 }
 

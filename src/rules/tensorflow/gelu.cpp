@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numbers>
 
 #include "rules/tensorflow/file.h"
@@ -29,7 +29,7 @@ struct Formula {
   double value(Node node) {
     node = unwrap(node);
     if (--budget < 0) return NAN;
-    if (node.is(Kind::Float, Kind::Integer)) return std::atof(std::string(node.text()).c_str());
+    if (node.is(Kind::Float, Kind::Integer)) return leading_number<double>(node.text());
     if (one_of(file.api(node), {"math.pi", "numpy.pi"})) return std::numbers::pi;
     if (node.is(Kind::Binary)) return apply(operator_of(node), value(node.first()), value(node.last()));
     if (node.is(Kind::Call)) return call_value(node);
@@ -61,7 +61,7 @@ struct Formula {
 
 bool gives_gelu(TensorFlowFile& file, Node result, Node parameter) {
   constexpr std::array kInputs = {-6.0, -2.7, -0.4, 0.0, 0.9, 2.2, 30.0};
-  return std::all_of(kInputs.begin(), kInputs.end(), [&](double x) {
+  return std::ranges::all_of(kInputs, [&](double x) {
     const double exact = x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     return std::abs(Formula{file, parameter, x}.value(result) - exact) < 1e-3;
   });
@@ -82,7 +82,7 @@ void check_own_gelu(TensorFlowFile& file, Node function) {
   for (const Node statement : body.children()) {
     if (is_step(statement)) fix.remove_statement(statement);
   }
-  fix.replace(result, fmt::format("{}({})", file.npu_init(fix, "npu_unary_ops.gelu"), parameter.text()));
+  fix.replace(result, std::format("{}({})", file.npu_init(fix, "npu_unary_ops.gelu"), parameter.text()));
   fix.commit(kOwnGelu, "the NPU has one kernel for this GELU");
 }
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/imports.h"
 #include "rules/tensorflow/file.h"
@@ -39,7 +39,7 @@ void report_not_rebuilt(TensorFlowFile& file, Node at, std::string_view name) {
   const Node branch = at.enclosing(Kind::If);
   const bool optional = name == "horovod.run" && branch && !is_main_guard(branch);
   file.context.report(kHorovod, optional ? Level::Review : Level::Manual, at,
-                      fmt::format("{} has no counterpart on Ascend", name),
+                      std::format("{} has no counterpart on Ascend", name),
                       name == "horovod.run" ? "Start the script with `offramp launch`, and call the function directly."
                                             : "Remove it, or build it from allreduce, allgather and broadcast.");
 }
@@ -52,7 +52,7 @@ void want_members(TensorFlowFile& file, Fix& fix) {
 }
 
 void check_horovod_import(TensorFlowFile& file, Node statement) {
-  if (!contains(statement.text(), "horovod") || file.context.mentions("horovod.torch")) return;
+  if (!statement.text().contains("horovod") || file.context.mentions("horovod.torch")) return;
   Fix fix = file.fix(statement);
   std::vector<std::string> lines;
   bool ours = false;
@@ -63,13 +63,13 @@ void check_horovod_import(TensorFlowFile& file, Node statement) {
     const auto member = horovod_member(imported.loaded);
     const std::string_view bound = imported.bound.text();
     if (top_of(imported.loaded) != "horovod") {
-      lines.push_back(fmt::format("import {}", item.text()));
+      lines.push_back(std::format("import {}", item.text()));
     } else if (imported.loaded == "horovod" || (member && member->empty() && imported.meaning == imported.loaded)) {
       lines.push_back(import_statement(fix.support_source("init"), bound));
     } else if (member && imported.meaning == imported.loaded && is_rebuilt(file, *member)) {
       const std::string_view leaf = leaf_of(*member);
-      lines.push_back(fmt::format("from {} import {}{}", fix.support_source(leaf), leaf,
-                                  leaf == bound ? "" : fmt::format(" as {}", bound)));
+      lines.push_back(std::format("from {} import {}{}", fix.support_source(leaf), leaf,
+                                  leaf == bound ? "" : std::format(" as {}", bound)));
     } else {
       return report_not_rebuilt(file, item, member && member->empty() ? "an import without `as`" : imported.loaded);
     }
@@ -83,7 +83,7 @@ void check_horovod_import(TensorFlowFile& file, Node statement) {
 
 void check_horovod_name(TensorFlowFile& file, Node node) {
   const std::string_view name = ends_name(node) ? file.api(node) : "";
-  if (top_of(name) != "horovod" || is_under(name, "horovod.torch") || contains(name, "(")) return;
+  if (top_of(name) != "horovod" || is_under(name, "horovod.torch") || name.contains("(")) return;
   const auto member = horovod_member(name);
   if (!member || (!member->empty() && !is_rebuilt(file, *member))) return report_not_rebuilt(file, node, name);
   const Node call = call_of(node), passes = keyword_value(call, "backward_passes_per_step");
@@ -102,7 +102,7 @@ void check_horovod_name(TensorFlowFile& file, Node node) {
 
 const TensorFlowSurvey kHorovodSurvey({Kind::Call}, [](TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call);
-  const bool by_hand = contains(name, "npu_device.distribute.");
+  const bool by_hand = name.contains("npu_device.distribute.");
   if (horovod_member(name) || name == "<support>.init" || by_hand) file.context.note(kHasHorovod);
 });
 const TensorFlowCheck kHorovodImportCheck({Kind::Import, Kind::ImportFrom}, check_horovod_import);

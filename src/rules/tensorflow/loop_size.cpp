@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/tensorflow/training.h"
 #include "util/text.h"
@@ -37,7 +37,7 @@ std::vector<Node> plain_calls(TensorFlowFile& file, Node function) {
   return calls;
 }
 
-bool sets_loop_size(Node code) { return contains(code.text(), "set_npu_loop_size"); }
+bool sets_loop_size(Node code) { return code.text().contains("set_npu_loop_size"); }
 
 // Returns false if the number of steps cannot be had where `call` is.
 bool set_before(TensorFlowFile& file, Node function, Node steps, Node call, Fix& fix) {
@@ -53,7 +53,7 @@ bool set_before(TensorFlowFile& file, Node function, Node steps, Node call, Fix&
       steps.is(Kind::Identifier, Kind::Attribute) && scopes.owner(steps, root) == scopes.owner(call, root);
   if ((!steps.is(Kind::Integer) && !same_there) || !statement_of(call).is(Kind::ExpressionStatement, Kind::Return))
     return false;
-  fix.insert_before(statement_of(call), fmt::format("{}({})", fix.support("set_npu_loop_size"), steps.text()));
+  fix.insert_before(statement_of(call), std::format("{}({})", fix.support("set_npu_loop_size"), steps.text()));
   return true;
 }
 
@@ -67,12 +67,11 @@ void check_traced_loop(TensorFlowFile& file, Node loop) {
     return sets_loop_size(call) || sets_loop_size(statement_of(call).previous());
   };
   const bool by_hand = file.context.mentions("npu.set_npu_loop_size") || file.context.mentions("NPU_LOOP_SIZE");
-  if (by_hand || (!calls.empty() && std::all_of(calls.begin(), calls.end(), is_served))) return;
+  if (by_hand || (!calls.empty() && std::ranges::all_of(calls, is_served))) return;
   Fix fix = file.fix(range);
-  const bool done =
-      !calls.empty() && positional_count(range) == 1 && std::all_of(calls.begin(), calls.end(), [&](Node call) {
-        return is_served(call) || set_before(file, function, argument(range, 0), call, fix);
-      });
+  const bool done = !calls.empty() && positional_count(range) == 1 && std::ranges::all_of(calls, [&](Node call) {
+    return is_served(call) || set_before(file, function, argument(range, 0), call, fix);
+  });
   if (done) return fix.commit(kLoopSize, kLoopMessage);
   file.context.report(kLoopSize, is_traced(file, function) ? Level::Manual : Level::Review, range, kLoopMessage,
                       kLoopRemedy);

@@ -25,7 +25,7 @@ void check_loss_scale(TensorFlowFile& file, Node call) {
   }
   std::string_view replacement;
   if (of_keras && leaf == "LossScaleOptimizer") {
-    replacement = contains(name, ".experimental.") ? "NpuExperimentalLossScaleOptimizer" : "NpuLossScaleOptimizer";
+    replacement = name.contains(".experimental.") ? "NpuExperimentalLossScaleOptimizer" : "NpuLossScaleOptimizer";
   } else if (leaf == "MixedPrecisionLossScaleOptimizer" && file.on_bridge()) {
     replacement = "NPULossScaleOptimizer";
   }
@@ -36,7 +36,7 @@ void check_loss_scale(TensorFlowFile& file, Node call) {
   }
   const bool scales_by_itself = of_keras && plain_string(argument(call, 0)) == "mixed_float16" &&
                                 !file.context.mentions("LossScaleOptimizer") &&
-                                file.context.target().chip->key() == "910";
+                                (*file.context.target().chip)["saturates"] == "yes";
   if (scales_by_itself || one_of(leaf, {"MixedPrecisionLossScaleOptimizer", "enable_mixed_precision_graph_rewrite"})) {
     file.context.report(
         kLossScale, Level::Review, call, "the loss scaling that comes with this misses an overflow in saturation mode",

@@ -39,7 +39,7 @@ class LossReader {
   LossShape read_binding(const Binding& binding) {
     if (binding.how == Binding::Assigned) return read(binding.value);
     const Node update = binding.name.parent();
-    if (!update.is(Kind::AugmentedAssignment) || !contains(update.text(), "+=")) return {LossShape::Unknown};
+    if (!update.is(Kind::AugmentedAssignment) || !update.text().contains("+=")) return {LossShape::Unknown};
     const auto& all = file_.context.scopes().bindings(file_.context.scopes().scope_of(update), binding.name.text());
     const Binding* before = nullptr;
     for (const Binding& other : all) {
@@ -90,8 +90,8 @@ class LossReader {
       const Node made = callee(call).is(Kind::Call) || bindings.size() != 1 ? callee(call) : bindings[0]->value;
       if (!made.is(Kind::Call) || positional_count(made) > 0 || has_splat(made)) return {LossShape::Unknown};
       const std::string reduction = lower(keyword_value(made, "reduction").text());
-      if (reduction.empty() || contains(reduction, "over_batch")) return {LossShape::Mean};
-      return {contains(reduction, "sum") ? LossShape::Sum : LossShape::Unknown};
+      if (reduction.empty() || reduction.contains("over_batch")) return {LossShape::Mean};
+      return {reduction.contains("sum") ? LossShape::Sum : LossShape::Unknown};
     }
     // TensorFlow 1's own losses are means by default, under names that TensorFlow 2 either lacks or does not reduce.
     const Row* listed = owner_of(name) == "tf.losses" ? listed_api(name) : nullptr;

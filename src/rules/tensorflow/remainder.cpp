@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "rules/tensorflow/arguments.h"
 #include "rules/tensorflow/training.h"
@@ -21,7 +20,7 @@ constexpr std::string_view kResultTrains = "tf result trains", kResultElsewhere 
 
 void survey_imported_call(TensorFlowFile& file, Node node) {
   const std::string_view name = ends_name(node) ? file.api(node) : "";
-  if (name.empty() || name.starts_with("<") || contains(name, "(") || !file.context.is_own(name)) return;
+  if (name.empty() || name.starts_with("<") || name.contains("(") || !file.context.is_own(name)) return;
   const Node taker = call_taking(node);
   DatasetUses uses{.other = true};
   if (call_of(node)) uses = uses_of(file, call_of(node));

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/tensorflow/arguments.h"
 #include "rules/tensorflow/file.h"
@@ -25,8 +25,8 @@ void apply_argument_row(TensorFlowFile& file, Node call, const Row& row) {
   if (!given && has_splat(call)) {
     return file.context.report(
         kSessionConfig, Level::Review, call,
-        fmt::format("`{}` may be among the unpacked arguments, so it is left as it is", keyword),
-        fmt::format("Make sure that it is {}{}.", action == "through" ? "passed through " : "", value));
+        std::format("`{}` may be among the unpacked arguments, so it is left as it is", keyword),
+        std::format("Make sure that it is {}{}.", action == "through" ? "passed through " : "", value));
   }
   Fix fix = file.fix(call);
   if (action == "through") {
@@ -34,7 +34,7 @@ void apply_argument_row(TensorFlowFile& file, Node call, const Row& row) {
   } else {
     set_argument(fix, call, given, keyword, action == "adapter's" ? file.npu_init(fix, value) : std::string(value));
   }
-  fix.commit(kSessionConfig, fmt::format("{} needs the NPU's `{}`", callee_name(call), keyword));
+  fix.commit(kSessionConfig, std::format("{} needs the NPU's `{}`", callee_name(call), keyword));
 }
 
 void check_session_call(TensorFlowFile& file, Node call) {
@@ -47,7 +47,7 @@ void check_session_call(TensorFlowFile& file, Node call) {
   if (!file.uses_sessions() || !name.starts_with("tf.")) return;
   static const Table& arguments = table("tensorflow/arguments");
   for (const Row& row : arguments.rows()) {
-    if (row.lists("calls", leaf) && (row["within"].empty() || contains(name, row["within"]))) {
+    if (row.lists("calls", leaf) && (row["within"].empty() || name.contains(row["within"]))) {
       apply_argument_row(file, call, row);
     }
   }

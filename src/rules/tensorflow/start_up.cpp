@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/imports.h"
 #include "rules/engine/layout.h"
@@ -64,7 +64,7 @@ void open_device(TensorFlowFile& file, std::string_view start) {
   const bool taken = !context.scopes().bindings(context.root(), "npu").empty();
   const std::string_view alias = taken ? "npu_device" : "npu";
   Fix fix = file.fix(first);
-  fix.insert_before(first, fmt::format("{}\n{}.{}", import_statement("npu_device", alias), alias, start));
+  fix.insert_before(first, std::format("{}\n{}.{}", import_statement("npu_device", alias), alias, start));
   fix.commit(kTensorFlowStartUp, "without the NPU opened first, this script trains on the CPU");
 }
 
@@ -88,9 +88,9 @@ void configure_keras_session(TensorFlowFile& file) {
   if (!first) return;
   if (is_main_guard(first)) first = first[Field::Consequence].first();
   Fix fix = file.fix(first);
-  fix.insert_before(first, fmt::format("npu_keras_sess = {}()", file.npu_init(fix, "set_keras_session_npu_config")));
+  fix.insert_before(first, std::format("npu_keras_sess = {}()", file.npu_init(fix, "set_keras_session_npu_config")));
   if (!context.is_notebook()) {
-    fix.insert_after(first.parent().last(), fmt::format("{}(npu_keras_sess)", file.npu_init(fix, "close_session")));
+    fix.insert_after(first.parent().last(), std::format("{}(npu_keras_sess)", file.npu_init(fix, "close_session")));
   }
   fix.commit(kTensorFlowStartUp, "Keras's own session does not use the NPU");
 }

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/tensorflow/file.h"
 #include "util/text.h"
@@ -27,7 +27,7 @@ const Rule kEveryRank({
 // The helper of TensorFlow's Model Garden is known by name, where it lies outside the project.
 bool is_garden_helper(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call);
-  return leaf_of(name) == "get_distribution_strategy" && contains(owner_of(name), "distribut") &&
+  return leaf_of(name) == "get_distribution_strategy" && owner_of(name).contains("distribut") &&
          !name.starts_with("tf.") && !file.context.is_own(name);
 }
 
@@ -56,7 +56,7 @@ void check_strategy(TensorFlowFile& file, Node call) {
   } else {
     fix.replace(call, fix.support("NPUStrategy") + "()");
   }
-  fix.commit(kStrategy, fmt::format("{} looks for GPUs, and knows nothing of the other ranks", leaf_of(name)));
+  fix.commit(kStrategy, std::format("{} looks for GPUs, and knows nothing of the other ranks", leaf_of(name)));
 }
 
 void check_every_rank(TensorFlowFile& file, Node call) {
@@ -67,7 +67,7 @@ void check_every_rank(TensorFlowFile& file, Node call) {
       method == "save_weights" || (name.starts_with("tf.") && one_of(method, {"save", "save_model"}));
   const bool shuffles = method == "shuffle" && name.starts_with("tf.data.") && !argument(call, 1, "seed");
   if ((!writes && !shuffles) || (!file.context.noted(kHasStrategy) && !file.to_be_distributed())) return;
-  if (contains(call.enclosing(Kind::If).first().text(), "rank")) return;
+  if (call.enclosing(Kind::If).first().text().contains("rank")) return;
   if (writes) {
     file.context.report(kEveryRank, Level::Review, call, "with several ranks, each of them writes this",
                         "Give the other ranks a path of their own; the RANK_ID variable tells them apart.");

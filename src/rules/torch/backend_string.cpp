@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/branches.h"
@@ -21,24 +21,24 @@ const Rule kBackendRule({
 // "cpu:gloo,cuda:nccl"
 void check_compound(Context& context, Node string, std::string_view body) {
   const auto parts = split(body, ',');
-  const auto is_pair = [](std::string_view part) { return split(part, ':').size() == 2 && !contains(trim(part), " "); };
+  const auto is_pair = [](std::string_view part) { return split(part, ':').size() == 2 && !trim(part).contains(" "); };
   const size_t at = lower(body).find("cuda:nccl");
-  if (at == std::string::npos || !std::all_of(parts.begin(), parts.end(), is_pair)) return;
+  if (at == std::string::npos || !std::ranges::all_of(parts, is_pair)) return;
   const size_t length = std::string_view("cuda:nccl").size();
   Fix fix(context, string);
   if (context.targets(Vendor::Portable)) {
-    const std::string pair = fmt::format("{{{}}}:{{{}}}", fix.device_type(), fix.support("ACCELERATOR_BACKEND"));
+    const std::string pair = std::format("{{{}}}:{{{}}}", fix.device_type(), fix.support("ACCELERATOR_BACKEND"));
     fix.replace(string, "f" + fix.quoted(std::string(body).replace(at, length, pair)));
   } else {
     const uint32_t begin = body.data() + at - string.tree().source().data();
-    fix.replace(begin, begin + length, fmt::format("{}:{}", context.target().device(), context.target().backend()));
+    fix.replace(begin, begin + length, std::format("{}:{}", context.target().device(), context.target().backend()));
   }
-  fix.commit(kBackendRule, fmt::format("{} gives CUDA tensors to NCCL", string.text()));
+  fix.commit(kBackendRule, std::format("{} gives CUDA tensors to NCCL", string.text()));
 }
 
 void check_backend_string(Context& context, Node string) {
   const auto body = plain_string(string);
-  if (!body || !contains(lower(*body), "nccl") || string.parent().is(Kind::Concatenated)) return;
+  if (!body || !lower(*body).contains("nccl") || string.parent().is(Kind::Concatenated)) return;
   if (!names_nccl(string)) return check_compound(context, string, *body);
   if (lists_target(context, string.parent()) || string.field() == Field::Key || string.field() == Field::Subscript)
     return;
@@ -46,7 +46,7 @@ void check_backend_string(Context& context, Node string) {
   if (!context.slot_has(slot, kToBackend)) {
     if (callee_name(call_taking(string)) == "print" || context.slot_has(slot, kToForeign)) return;
     return context.report(kBackendRule, Level::Review, string,
-                          fmt::format("{} is left as it is, because nothing shows that it is a backend", string.text()),
+                          std::format("{} is left as it is, because nothing shows that it is a backend", string.text()),
                           "If it is one, write \"hccl\".");
   }
   Fix fix(context, string);
@@ -59,7 +59,7 @@ void check_backend_string(Context& context, Node string) {
     const uint32_t begin = body->data() - string.tree().source().data();
     fix.replace(begin, begin + body->size(), *body == "NCCL" && !taken_as(context, string) ? "HCCL" : "hccl");
   }
-  fix.commit(kBackendRule, fmt::format("{} is NVIDIA's backend", string.text()));
+  fix.commit(kBackendRule, std::format("{} is NVIDIA's backend", string.text()));
 }
 
 const Check kBackendStringCheck({Kind::String}, check_backend_string, {Destination::File});

@@ -1,8 +1,7 @@
 #include "rules/torch/branches.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/imports.h"
 #include "util/text.h"
@@ -38,8 +37,8 @@ bool survives_import_error(Node attempt) {
 
 bool asks_whether_present(Node test) {
   const std::string text = lower(test.text());
-  if (text.starts_with("not ") || contains(text, "torch.cuda.")) return false;
-  return contains(text, "avail") || contains(text, "find_spec") || contains(text, "installed") || has_word(text, "has");
+  if (text.starts_with("not ") || text.contains("torch.cuda.")) return false;
+  return text.contains("avail") || text.contains("find_spec") || text.contains("installed") || has_word(text, "has");
 }
 
 bool names_vendor(const Target& vendor, std::string_view text) {
@@ -48,7 +47,7 @@ bool names_vendor(const Target& vendor, std::string_view text) {
 
 bool names_target(Context& context, std::string_view text) {
   const auto vendors = context.target().vendors();
-  return std::any_of(vendors.begin(), vendors.end(), [&](const Target* vendor) { return names_vendor(*vendor, text); });
+  return std::ranges::any_of(vendors, [&](const Target* vendor) { return names_vendor(*vendor, text); });
 }
 
 bool names_gpu(std::string_view text) { return has_word(text, "cuda") || has_word(text, "nccl"); }
@@ -76,8 +75,8 @@ bool stays_about_cuda(Context& context, Node part) {
         part.walk().find([&](Node node) { return asks_for_cuda(context, node) || plain_string(node).has_value(); }));
   }
   const auto bindings = holder ? scopes.fields(holder, last_name(part)) : scopes.reaching(part);
-  return !bindings.empty() && std::all_of(bindings.begin(), bindings.end(),
-                                          [&](const Binding* binding) { return context.is_exempt(binding->value); });
+  return !bindings.empty() &&
+         std::ranges::all_of(bindings, [&](const Binding* binding) { return context.is_exempt(binding->value); });
 }
 
 bool tests_for_cuda(Context& context, Node test) {
@@ -152,8 +151,8 @@ void keep_branch(Context& context, const Branch& branch, Node around) {
   for (const Target* vendor : context.target().vendors()) {
     if (names_vendor(*vendor, around.text()) || has_word(around.text(), "hccl")) continue;
     return context.report(kOwnBranchRule, Level::Review, at,
-                          fmt::format("this code picks a branch per device, and has none for {}", vendor->title()),
-                          fmt::format("Add one for \"{}\" beside the others.", vendor->device()));
+                          std::format("this code picks a branch per device, and has none for {}", vendor->title()),
+                          std::format("Add one for \"{}\" beside the others.", vendor->device()));
   }
   context.report(kOwnBranchRule, Level::Advice, at,
                  "this CUDA branch is kept, because the target has a branch of its own", "Nothing to do.");
@@ -184,8 +183,8 @@ void check_choice(Context& context, Node choice) {
       !with_parentheses(choice).next())
     return;
   const std::vector<Branch> branches = branches_of(choice);
-  const auto own = std::find_if(branches.begin(), branches.end(),
-                                [&](const Branch& branch) { return tests_for_target(context, branch.test); });
+  const auto own =
+      std::ranges::find_if(branches, [&](const Branch& branch) { return tests_for_target(context, branch.test); });
   if (own == branches.end()) {
     if (choice.is(Kind::If) && tests_for_cuda(context, choice.first()) && has_twin_nearby(context, choice)) {
       keep_branch(context, branches.front(), choice.parent());
@@ -213,7 +212,7 @@ void check_alternatives(Context& context, Node chain) {
   Node rest = chain;
   for (; rest.is(Kind::Boolean) && operator_of(rest) == operation; rest = rest.first()) add(rest.last());
   add(rest);
-  if (std::none_of(tests.begin(), tests.end(), [&](Node test) { return tests_for_target(context, test); })) return;
+  if (std::ranges::none_of(tests, [&](Node test) { return tests_for_target(context, test); })) return;
   for (const Node test : tests) {
     if (tests_for_cuda(context, test)) keep_branch(context, {test.missing(), test}, chain);
   }
@@ -263,7 +262,7 @@ bool is_optional_import(Node statement) {
     const Node holder = block.parent();
     if (holder.is(Kind::Function)) break;
     if (holder.is(Kind::Try) && survives_import_error(holder)) return true;
-    if (holder.is(Kind::With) && contains(holder.first().text(), "suppress(")) return true;
+    if (holder.is(Kind::With) && holder.first().text().contains("suppress(")) return true;
     if (holder.is(Kind::If, Kind::Elif) && asks_whether_present(holder.first())) return true;
   }
   return false;
@@ -287,7 +286,7 @@ void keep_cuda_code(Context& context, const Rule& rule, Node region, Node told) 
 bool lists_target(Context& context, Node collection) {
   if (!collection.is(Kind::List, Kind::Tuple, Kind::Set, Kind::Dict)) return false;
   const auto vendors = context.target().vendors();
-  return std::all_of(vendors.begin(), vendors.end(), [&](const Target* vendor) {
+  return std::ranges::all_of(vendors, [&](const Target* vendor) {
     return static_cast<bool>(collection.children().find([&](Node item) {
       const auto text = plain_string(item.is(Kind::Pair) ? item.first() : item);
       return text == vendor->device() || text == vendor->backend();

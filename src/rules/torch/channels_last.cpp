@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "util/text.h"
@@ -28,13 +28,13 @@ void check_channels_last(Context& context, Node node) {
   Fix fix(context, node);
   if (context.targets(Vendor::Portable)) {
     const std::string_view name = leaf_of(api);
-    fix.replace(node, fix.support(name, fmt::format("{} = torch.contiguous_format if ACCELERATOR == \"npu\" else {}\n",
+    fix.replace(node, fix.support(name, std::format("{} = torch.contiguous_format if ACCELERATOR == \"npu\" else {}\n",
                                                     name, api)));
   } else {
     fix.replace(node, fix.spell("torch.contiguous_format"));
     fix.stand_alone();
   }
-  fix.commit(kChannelsLastRule, fmt::format("Ascend refuses {}", api));
+  fix.commit(kChannelsLastRule, std::format("Ascend refuses {}", api));
 }
 
 const Check kChannelsLastCheck({Kind::Attribute, Kind::Identifier}, check_channels_last);

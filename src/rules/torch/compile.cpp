@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/kinds.h"
@@ -40,15 +40,15 @@ void set_gaudi_arguments(Context& context, Fix& fix, Node name, Node call) {
   const bool lazy = context.target().mode == Mode::Lazy;
   const std::string_view keyword = lazy ? "disable" : "backend";
   const std::string value = lazy ? "True" : fix.quoted(kHpuBackend);
-  if (!call) return fix.wrap(name, "", fmt::format("({}={})", keyword, value));
+  if (!call) return fix.wrap(name, "", std::format("({}={})", keyword, value));
   // Inductor's settings go. The first of them gives its place to the new argument.
   std::vector<Node> gone;
   for (const Node given : arguments(call)) {
     const std::string_view key = given.is(Kind::Keyword) ? given.first().text() : "";
     if (key == keyword || (!lazy && one_of(key, {"mode", "options"}))) gone.push_back(given);
   }
-  if (gone.empty()) return fix.append_argument(call, fmt::format("{}={}", keyword, value));
-  fix.replace(gone.front(), fmt::format("{}={}", keyword, value));
+  if (gone.empty()) return fix.append_argument(call, std::format("{}={}", keyword, value));
+  fix.replace(gone.front(), std::format("{}={}", keyword, value));
   fix.remove_items({gone.begin() + 1, gone.end()});
 }
 
@@ -99,7 +99,7 @@ Node trained_model(Node call) {
 
 void survey_models(Context& context, Node call) {
   if (context.target().mode != Mode::Compile) return;
-  if (callee_name(call) == "compile" && (context.called(call) == "torch.compile" || contains(call.text(), kHpuBackend)))
+  if (callee_name(call) == "compile" && (context.called(call) == "torch.compile" || call.text().contains(kHpuBackend)))
     context.note("compiles", context.path());
   if (optimised_model(context, call)) context.note("optimised model");
   if (trained_model(call)) context.note("trained model");
@@ -117,8 +117,8 @@ void wrap_model(Context& context, Node call) {
   if (!model && trained_model(call) && !context.noted("optimised model")) model = trained_model(call);
   if (!model || compiles) return;
   Fix fix(context, call);
-  fix.insert_before(statement_of(call), fmt::format("{}.compile(backend={})", model.text(), fix.quoted(kHpuBackend)));
-  fix.commit(kCompileRule, fmt::format("`--mode compile` compiles `{}`", model.text()));
+  fix.insert_before(statement_of(call), std::format("{}.compile(backend={})", model.text(), fix.quoted(kHpuBackend)));
+  fix.commit(kCompileRule, std::format("`--mode compile` compiles `{}`", model.text()));
 }
 
 const Survey kModelSurvey({Kind::Call}, survey_models);

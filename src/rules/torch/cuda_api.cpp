@@ -1,7 +1,7 @@
 // Uses of the names in the cuda-api tables. cuda_imports.cpp has their imports.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/torch/branches.h"
 #include "rules/torch/verdict.h"
@@ -31,9 +31,8 @@ std::string ported_meaning(Context& context, Node alias) {
   if (!verdict) return std::string(context.names().resolve(alias));
   // A star import of torch's stays as it is, whereas a module of the project's passes on what it has ported.
   const auto& stars = context.scopes().star_imports();
-  const bool starred =
-      alias.is(Kind::Identifier) && binding_of(context, alias) == nullptr &&
-      std::any_of(stars.begin(), stars.end(), [](const std::string& module) { return is_under(module, "torch"); });
+  const bool starred = alias.is(Kind::Identifier) && binding_of(context, alias) == nullptr &&
+                       std::ranges::any_of(stars, [](const std::string& module) { return is_under(module, "torch"); });
   if (verdict->action == Verdict::Action::Rename) return starred ? "" : verdict->to;
   return is_under(meaning, "torch") ? std::string(context.names().resolve(alias)) : "";
 }
@@ -43,7 +42,7 @@ bool respell(Context& context, Fix& fix, Node node, const Verdict& verdict) {
   const std::string_view to =
       std::string_view(verdict.to)
           .substr(0, verdict.to.rfind(')') + 1 == verdict.to.size() ? verdict.to.find('(') : verdict.to.size());
-  if (contains(to, "()")) {
+  if (to.contains("()")) {
     fix.replace(node.last(), std::string(leaf_of(to)));
     return true;
   }
@@ -62,9 +61,9 @@ bool respell(Context& context, Fix& fix, Node node, const Verdict& verdict) {
 
 std::string fill(Context& context, Fix& fix, std::string_view pattern, Node use) {
   std::string text(pattern);
-  if (contains(text, "{type}")) text = replace_all(text, "{type}", fix.device_type());
-  if (contains(text, "{torch}")) text = replace_all(text, "{torch}", fix.spell("torch"));
-  if (!contains(text, "{backend}")) return text;
+  if (text.contains("{type}")) text = replace_all(text, "{type}", fix.device_type());
+  if (text.contains("{torch}")) text = replace_all(text, "{torch}", fix.spell("torch"));
+  if (!text.contains("{backend}")) return text;
   const bool compared = use.parent().is(Kind::Comparison) || call_of(use);
   return replace_all(text, "{backend}",
                      context.targets(Vendor::Portable) ? fix.support(compared ? "ACCELERATOR_BACKEND" : "BACKEND")
@@ -77,7 +76,7 @@ void add_arguments(Context& context, Fix& fix, Node use, std::string_view call) 
   if (!site[Field::Arguments].first()) return fix.prepend_argument(site, fill(context, fix, list, use));
   for (const std::string_view given : split(list, ',')) {
     const std::string text = fill(context, fix, trim(given), use);
-    contains(given, "=") ? fix.append_argument(site, text) : fix.prepend_argument(site, text);
+    given.contains("=") ? fix.append_argument(site, text) : fix.prepend_argument(site, text);
   }
 }
 
@@ -90,16 +89,14 @@ void rewrite_use(Context& context, const JudgedUse& use) {
   } else if (verdict.action == Verdict::Action::Value) {
     fix.replace(node, fill(context, fix, verdict.to, node));
   } else if (verdict.action == Verdict::Action::Call) {
-    if (!verdict.to.starts_with(fmt::format("{}(", api))) respell(context, fix, node, verdict);
+    if (!verdict.to.starts_with(std::format("{}(", api))) respell(context, fix, node, verdict);
     add_arguments(context, fix, node, verdict.to);
   } else if (!respell(context, fix, node, verdict)) {
     return;
   }
-  const bool implied =
-      verdict.action == Verdict::Action::Call && !contains(lower(api), "cuda") && !contains(api, "nccl");
-  fix.commit(rule_for_api(api),
-             fmt::format(fmt::runtime(implied ? "{} means CUDA unless it is told otherwise" : "{} belongs to CUDA"),
-                         replace_all(api, "()", "(...)")));
+  const bool implied = verdict.action == Verdict::Action::Call && !lower(api).contains("cuda") && !api.contains("nccl");
+  fix.commit(rule_for_api(api), replace_all(api, "()", "(...)") +
+                                    (implied ? " means CUDA unless it is told otherwise" : " belongs to CUDA"));
 }
 
 // `torch` may be a parameter, or be bound in several ways.

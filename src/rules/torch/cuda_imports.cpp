@@ -1,8 +1,8 @@
 // Imports of the names in the cuda-api tables. Each keeps its local name and gets a new meaning, so that its uses,
 // and other modules that take it from here, go on working.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/torch/branches.h"
 #include "rules/torch/verdict.h"
@@ -30,28 +30,27 @@ std::optional<JudgedUse> judge_import(Context& context, Node item, std::string_v
 // Whether every use of an imported library is written out afresh, which leaves the import with nothing to do.
 bool all_uses_rewritten(Context& context, Node bound) {
   const std::vector<Node> uses = context.scopes().references(bound);
-  return !uses.empty() && !context.path().ends_with("__init__.py") &&
-         std::all_of(uses.begin(), uses.end(), [&](Node use) {
-           while (use.field() == Field::Object) use = use.parent();
-           const auto judged = judge_chain(context, use);
-           return judged && judged->verdict.action == Verdict::Action::Rename && judged->node.is(Kind::Attribute);
-         });
+  return !uses.empty() && !context.path().ends_with("__init__.py") && std::ranges::all_of(uses, [&](Node use) {
+    while (use.field() == Field::Object) use = use.parent();
+    const auto judged = judge_chain(context, use);
+    return judged && judged->verdict.action == Verdict::Action::Rename && judged->node.is(Kind::Attribute);
+  });
 }
 
 PortedItem port_item(Context& context, Fix& fix, Node item, const Verdict& verdict) {
   const std::string_view local = imported_name(item).bound.text();
-  const std::string device_module = fmt::format("torch.{}", context.target().device());
+  const std::string device_module = std::format("torch.{}", context.target().device());
   const std::string_view owner = owner_of(verdict.to);
   const std::string_view leaf = leaf_of(verdict.to);
   // Other owners under these are classes or objects, which `from` cannot open.
   const bool closed = (is_under(owner, "<support>") && owner != "<support>") ||
                       (is_under(owner, device_module) &&
                        !one_of(owner.substr(device_module.size()), {"", ".amp", ".memory", ".random"}));
-  if (closed) return {item, "", fmt::format("{} = {}", local, spell_target(fix, verdict))};
+  if (closed) return {item, "", std::format("{} = {}", local, spell_target(fix, verdict))};
   std::string to = verdict.to;
   if (is_under(to, device_module)) to.replace(0, device_module.size(), (*context.target().facts)["module"]);
   return {item, owner == "<support>" ? fix.support_source(leaf, verdict.selection) : std::string(owner_of(to)),
-          leaf == local ? std::string(leaf) : fmt::format("{} as {}", leaf, local)};
+          leaf == local ? std::string(leaf) : std::format("{} as {}", leaf, local)};
 }
 
 // Items that stay, or else those bound for the first new module, keep their place. The others get statements after it.
@@ -59,8 +58,7 @@ void rearrange(Fix& fix, Node statement, const std::vector<PortedItem>& ported, 
   size_t staying = 0;
   for (const Node item : statement.children()) staying += item.field() == Field::Name ? 1 : 0;
   staying -= ported.size() + removed.size();
-  const auto first =
-      std::find_if(ported.begin(), ported.end(), [](const PortedItem& one) { return !one.module.empty(); });
+  const auto first = std::ranges::find_if(ported, [](const PortedItem& one) { return !one.module.empty(); });
   const bool moves = staying == 0 && first != ported.end() && statement.is(Kind::ImportFrom);
   std::map<std::string, std::vector<std::string>> by_module;
   for (const PortedItem& one : ported) {
@@ -74,7 +72,7 @@ void rearrange(Fix& fix, Node statement, const std::vector<PortedItem>& ported, 
   std::vector<std::string> lines;
   for (const auto& [module, texts] : by_module) {
     if (module.empty()) lines.insert(lines.end(), texts.begin(), texts.end());
-    if (!module.empty()) lines.push_back(fmt::format("from {} import {}", module, join(texts, ", ")));
+    if (!module.empty()) lines.push_back(std::format("from {} import {}", module, join(texts, ", ")));
   }
   if (moves) fix.replace(statement.first(), first->module);
   if (moves || staying > 0) {
@@ -99,7 +97,7 @@ void report_if_ambiguous(Context& context, Node bound, std::string_view api) {
   for (const Node use : context.scopes().references(bound)) {
     if (!context.api(use).empty()) continue;
     context.report(kCudaApiRule, Level::Review, use,
-                   fmt::format("`{}` may be {} here, but is also bound to something else", use.text(), api),
+                   std::format("`{}` may be {} here, but is also bound to something else", use.text(), api),
                    "Give the two their own names and port again, so that this use can be checked.");
   }
 }
@@ -122,7 +120,7 @@ void check_import(Context& context, Node statement) {
     if (!is_under(api, "torch") && is_optional_import(statement)) {
       context.report(
           rule, Level::Advice, item,
-          fmt::format("{} is not available on {}, so the code goes on without it", top_of(api),
+          std::format("{} is not available on {}, so the code goes on without it", top_of(api),
                       context.target().title()),
           verdict.action == Verdict::Action::Leave ? verdict.remedy : "Check that the path without it is fast enough.");
       continue;
@@ -131,7 +129,7 @@ void check_import(Context& context, Node statement) {
     const bool binds_top = name.meaning != name.loaded;
     if (item.is(Kind::Wildcard) && verdict.action != Verdict::Action::Leave) {
       context.report(rule, Level::Advice, item,
-                     fmt::format("the names taken from {} are ported where they are used", api), "Remove this import.");
+                     std::format("the names taken from {} are ported where they are used", api), "Remove this import.");
       continue;
     }
     if (verdict.action == Verdict::Action::Drop ||
@@ -147,7 +145,7 @@ void check_import(Context& context, Node statement) {
       apis.push_back(api);
       continue;
     } else if (verdict.action == Verdict::Action::Rename) {
-      context.report(rule, Level::Manual, item, fmt::format("{} is used in ways that cannot be ported", top_of(api)),
+      context.report(rule, Level::Manual, item, std::format("{} is used in ways that cannot be ported", top_of(api)),
                      "Settle its other findings, and port again.");
     }
     const bool changed = ported.size() + removed.size() > before;
@@ -157,10 +155,9 @@ void check_import(Context& context, Node statement) {
   }
   if (apis.empty()) return;
   rearrange(fix, statement, ported, removed);
-  if (std::none_of(ported.begin(), ported.end(), [](const PortedItem& one) { return one.module.empty(); }))
-    fix.stand_alone();
+  if (std::ranges::none_of(ported, [](const PortedItem& one) { return one.module.empty(); })) fix.stand_alone();
   fix.commit(rule_for_api(apis.front()),
-             fmt::format("{} {} to CUDA", join(apis, ", "), apis.size() == 1 ? "belongs" : "belong"));
+             std::format("{} {} to CUDA", join(apis, ", "), apis.size() == 1 ? "belongs" : "belong"));
 }
 
 const Check kCudaImportCheck({Kind::Import, Kind::ImportFrom}, check_import);

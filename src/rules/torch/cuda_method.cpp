@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/device_index.h"
@@ -27,7 +27,7 @@ Owner owner_of_member(Context& context, Node attribute, Bits own) {
   const Node object = attribute.first();
   const std::string_view name = context.api(object);
   // A module's function, or a class's.
-  if (!name.empty() && !contains(name, "(") && !name.starts_with("<here>")) {
+  if (!name.empty() && !name.contains("(") && !name.starts_with("<here>")) {
     if (!context.is_own(name) || context.project().modules.has_module(leaf_of(name))) return Owner::Project;
   }
   if (context.may_be(object, own)) return context.may_be(object, kTensor) ? Owner::Either : Owner::Project;
@@ -39,7 +39,7 @@ Owner owner_of_member(Context& context, Node attribute, Bits own) {
 void report_unseen(Context& context, Node attribute) {
   context.report(
       kCudaMethodRule, Level::Review, attribute.last(),
-      fmt::format("`{}` is left as it is: the project has a `{}` of its own, and nothing shows which this is",
+      std::format("`{}` is left as it is: the project has a `{}` of its own, and nothing shows which this is",
                   attribute.text(), last_name(attribute)),
       "If it is a tensor's, annotate the variable as torch.Tensor and port again.");
 }
@@ -94,7 +94,7 @@ void check_cuda_attribute(Context& context, Node attribute) {
                    "Write a function that calls `.cuda()`, and port again.");
   }
   if (is_listed_cuda_member(name) && !is_store(attribute)) {
-    const auto verdict = judge_api(context, context.target(), fmt::format(".{}", name), attribute);
+    const auto verdict = judge_api(context, context.target(), std::format(".{}", name), attribute);
     if (verdict && verdict->level)
       context.report(kCudaMethodRule, *verdict->level, attribute.last(), verdict->message, verdict->remedy);
   }
@@ -107,9 +107,9 @@ void check_cuda_attribute(Context& context, Node attribute) {
     fix.wrap(attribute, fix.support("is_cuda") + "(", "");
     fix.replace(attribute.first().end(), attribute.end(), ")");
   } else if (context.targets(Vendor::Ascend)) {
-    fix.replace(attribute.last(), fmt::format("is_{}", context.target().device()));
+    fix.replace(attribute.last(), std::format("is_{}", context.target().device()));
   } else {
-    fix.replace(attribute.last(), fmt::format("device.type == {}", fix.device_type()));
+    fix.replace(attribute.last(), std::format("device.type == {}", fix.device_type()));
     if (attribute.parent().is(Kind::Comparison, Kind::Binary, Kind::Unary, Kind::Attribute, Kind::Not, Kind::Await,
                               Kind::Interpolation))
       fix.wrap(attribute, "(", ")");
@@ -125,7 +125,7 @@ void check_lookup(Context& context, Node call) {
                                                                         : context.may_be(object, kTensor | kModule);
   if (!asks_tensor) return;
   context.report(kCudaMethodRule, Level::Review, call,
-                 fmt::format("{} is looked up by name, so it is left as it is", argument(call, 1).text()),
+                 std::format("{} is looked up by name, so it is left as it is", argument(call, 1).text()),
                  "If the object is a tensor or module, write the attribute out and port again.");
 }
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/distributed/plan.h"
 #include "rules/engine/fix.h"
@@ -23,7 +23,7 @@ void check_data_parallel(Context& context, Node node) {
   if (context.api(node) != "torch.nn.DataParallel") return;
   if (node.parent().field() == Field::Superclasses) {
     return context.report(kDataParallelRule, Level::Manual, node,
-                          fmt::format("a subclass of nn.DataParallel does not work on {}", context.target().title()),
+                          std::format("a subclass of nn.DataParallel does not work on {}", context.target().title()),
                           "Derive it from DistributedDataParallel, or use the module by itself on one card.");
   }
   if (!call_of(node)) return;

@@ -1,6 +1,6 @@
 #include "rules/torch/device_index.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/torch/kinds.h"
 #include "rules/torch/verdict.h"
@@ -29,7 +29,7 @@ bool may_be_index(Context& context, Node value) {
   // `.to()` also takes a dtype, or a tensor to match.
   if (name.ends_with("dtype")) return false;
   if (context.may_be(value, kInt))
-    return contains(name, "dev") || !context.may_be(value, kTensor) || has_word(name, "rank");
+    return name.contains("dev") || !context.may_be(value, kTensor) || has_word(name, "rank");
   const bool named =
       has_word(name, "rank") || has_word(name, "gpu") || name.ends_with("_id") || name.ends_with("_index");
   return named && !context.may_be(value, kDevice | kCudaText);
@@ -48,11 +48,11 @@ void port_place(Context& context, Node value) {
   if (context.targets(Vendor::Gaudi) && is_first_or_current_card(context, value)) {
     fix.replace(value, fix.device());
   } else if (context.targets(Vendor::Ascend) && value.is(Kind::Integer)) {
-    fix.replace(value, fix.quoted(fmt::format("{}:{}", context.target().device(), value.text())));
+    fix.replace(value, fix.quoted(std::format("{}:{}", context.target().device(), value.text())));
   } else {
     fix.pass_through(value, fix.support("device"));
   }
-  fix.commit(kDeviceIndexRule, fmt::format("`{}` may be a card's number", value.text()));
+  fix.commit(kDeviceIndexRule, std::format("`{}` may be a card's number", value.text()));
 }
 
 void port_index(Context& context, Node value) {
@@ -63,7 +63,7 @@ void port_index(Context& context, Node value) {
   Fix fix(context, value);
   fix.pass_through(value, fix.support("index"));
   fix.commit(kDeviceIndexRule,
-             fmt::format("`{}` may be a card's number, but a Gaudi process sees its card as 0", value.text()));
+             std::format("`{}` may be a card's number, but a Gaudi process sees its card as 0", value.text()));
 }
 
 void port_indices(Context& context, Node value) {
@@ -77,7 +77,7 @@ void port_indices(Context& context, Node value) {
   } else if (!value.is(Kind::None) && !is_supported_already(context, value)) {
     Fix fix(context, value);
     fix.pass_through(value, fix.support("indices"));
-    fix.commit(kDeviceIndexRule, fmt::format("`{}` lists cards, but a Gaudi process sees its card as 0", value.text()));
+    fix.commit(kDeviceIndexRule, std::format("`{}` lists cards, but a Gaudi process sees its card as 0", value.text()));
   }
 }
 

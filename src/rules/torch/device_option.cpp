@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/kinds.h"
@@ -25,24 +25,24 @@ void check_option(Context& context, Node call) {
   if (one_of(type.text(), {"int", "float", "bool"}) || context.api(type).starts_with("<support>")) return;
   const Slot slot = context.values().slot(call);
   const std::string_view flag = plain_string(argument(call, 0)).value_or(destination);
-  if (context.slot_has(slot, kBackend) && contains(lower(call.text()), "nccl")) {
+  if (context.slot_has(slot, kBackend) && lower(call.text()).contains("nccl")) {
     return context.report(kDeviceOptionRule, Level::Review, call,
-                          fmt::format("`{} nccl` will not work on {}", flag, context.target().title()),
+                          std::format("`{} nccl` will not work on {}", flag, context.target().title()),
                           "Leave the option out of your command lines, or pass hccl.");
   }
-  const bool suggests_device = destination.starts_with("dev") || contains(lower(call.text()), "cuda") ||
-                               (contains(destination, "dev") && !keyword_value(call, "default"));
+  const bool suggests_device = destination.starts_with("dev") || lower(call.text()).contains("cuda") ||
+                               (destination.contains("dev") && !keyword_value(call, "default"));
   if (!suggests_device || !context.slot_has(slot, kPorted)) return;
   const bool is_argparse = callee_name(call) == "add_argument" && !has_splat(call);
   if (!is_argparse || (type && type.text() != "str")) {
     return context.report(kDeviceOptionRule, Level::Review, call,
-                          fmt::format("`{} cuda` will not work on {}", flag, context.target().title()),
+                          std::format("`{} cuda` will not work on {}", flag, context.target().title()),
                           "Leave the option out of your command lines, or pass the target's device.");
   }
   Fix fix(context, call);
   const std::string translator = fix.support("device");
   type ? fix.replace(type, translator) : fix.append_argument(call, "type=" + translator);
-  fix.commit(kDeviceOptionRule, fmt::format("`{} cuda` has to mean the target's device", flag));
+  fix.commit(kDeviceOptionRule, std::format("`{} cuda` has to mean the target's device", flag));
 }
 
 const Check kDeviceOptionCheck({Kind::Call}, check_option, {Destination::File});

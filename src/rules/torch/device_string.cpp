@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/branches.h"
@@ -87,10 +87,10 @@ void rewrite_device_string(Context& context, Node string) {
     rename_prefix(context, fix, string);
   } else if (!has_index) {
     const std::string name = placed && !is_prefix ? fix.device() : fix.device_type();
-    fix.replace(string, is_prefix ? fmt::format("({} + {})", name, fix.quoted(":")) : name);
+    fix.replace(string, is_prefix ? std::format("({} + {})", name, fix.quoted(":")) : name);
   }
   if (needs_card) fix.pass_through(whole, fix.support("device"));
-  fix.commit(kDeviceStringRule, fmt::format("{} is a CUDA device", string.text()));
+  fix.commit(kDeviceStringRule, std::format("{} is a CUDA device", string.text()));
   if (context.runs_on(Vendor::Gaudi) != nullptr && has_index && !string.first() && whole == string)
     report_second_card(context, string, body);
 }
@@ -111,7 +111,7 @@ bool is_table_cell(Context& context, Node string) {
   const Node list = string.parent();
   if (!list.is(Kind::Tuple, Kind::List, Kind::Set) || context.slot_has(context.values().slot(string), kToPlace))
     return false;
-  return list.parent().is(Kind::Pair, Kind::Tuple, Kind::List) || contains(list.text(), "rocm") ||
+  return list.parent().is(Kind::Pair, Kind::Tuple, Kind::List) || list.text().contains("rocm") ||
          (list.parent().is(Kind::Arguments) &&
           !one_of(callee_name(call_taking(list)), {"startswith", "Choice", "assertIn", "set", "frozenset"}));
 }
@@ -139,12 +139,12 @@ void check_device_string(Context& context, Node string) {
       (context.slot_has(slot, kToDevice) || (has_index && !is_mere_text(context, string)))) {
     return rewrite_device_string(context, string);
   }
-  const bool is_setting = contains(lower(keyword_of(string)), "device") ||
-                          (string.parent().is(Kind::Pair) && contains(string.parent().first().text(), "device"));
+  const bool is_setting = lower(keyword_of(string)).contains("device") ||
+                          (string.parent().is(Kind::Pair) && string.parent().first().text().contains("device"));
   if (is_mere_text(context, string) && !is_setting) return;
   context.report(
       kDeviceStringRule, Level::Review, string,
-      fmt::format("{} is left as it is, because nothing shows that it is a PyTorch device", string.text()),
+      std::format("{} is left as it is, because nothing shows that it is a PyTorch device", string.text()),
       foreign ? "It goes to a library that does not run on PyTorch. Choose its CPU, or its own support for the target."
               : "If it is one, name the target's device here.");
 }
@@ -159,7 +159,7 @@ void check_other_use(Context& context, Node node) {
       context.may_be(key, kDevice | kPorted | kBackend)) {
     context.report(kDeviceStringRule, node.is(Kind::Subscript) ? Level::Manual : Level::Review, node,
                    "this looks a device or backend up in a dictionary that is keyed by CUDA's name",
-                   fmt::format("Add an entry for {} to the dictionary.", context.target().title()));
+                   std::format("Add an entry for {} to the dictionary.", context.target().title()));
   }
   if (!node.is(Kind::Call) || !is_foreign_call(context, node)) return;
   for (const Node given : arguments(node)) {
@@ -168,7 +168,7 @@ void check_other_use(Context& context, Node node) {
         !context.may_be(value, kPorted))
       continue;
     context.report(kDeviceStringRule, Level::Review, value,
-                   fmt::format("`{}` will hold the target's device where it held \"cuda\", and here it leaves PyTorch",
+                   std::format("`{}` will hold the target's device where it held \"cuda\", and here it leaves PyTorch",
                                value.text()),
                    "If this path or library needs the old word, give it a variable of its own.");
   }

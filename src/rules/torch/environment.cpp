@@ -1,6 +1,6 @@
 #include "targets/environment.h"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "util/text.h"
@@ -48,13 +48,13 @@ void judge_use(Context& context, Node name, std::string_view spelling, const Var
   if (verdict.action == VariableVerdict::Action::Keep || (verdict.guessed && !use.certain)) return;
   if (!use.certain) {
     return context.report(kEnvironmentRule, Level::Review, name,
-                          fmt::format("{} is named here, but not plainly as an environment variable", spelling),
+                          std::format("{} is named here, but not plainly as an environment variable", spelling),
                           verdict.remedy);
   }
   const bool settled = !verdict.companions.empty() && context.mentions(verdict.companions.front());
   if (settled || (verdict.action == VariableVerdict::Action::Rename && context.mentions(verdict.name))) {
     return context.report(kEnvironmentRule, Level::Advice, name,
-                          fmt::format("{} is kept, because this file also handles the target's variable", spelling),
+                          std::format("{} is kept, because this file also handles the target's variable", spelling),
                           "Nothing to do.");
   }
   Fix fix(context, name);
@@ -66,7 +66,7 @@ void judge_use(Context& context, Node name, std::string_view spelling, const Var
              verdict.companions.size() == context.target().members.size()) {
     std::string targets;
     for (const std::string& companion : verdict.companions)
-      targets += fmt::format("{}[{}] = ", name.parent().first().text(), fix.quoted(companion));
+      targets += std::format("{}[{}] = ", name.parent().first().text(), fix.quoted(companion));
     fix.wrap(use.value, targets, "");
   } else {
     return context.report(kEnvironmentRule, verdict.level, name, verdict.message, verdict.remedy);
@@ -75,7 +75,7 @@ void judge_use(Context& context, Node name, std::string_view spelling, const Var
 }
 
 bool looks_like_variable(std::string_view text) {
-  return contains(text, "_") &&
+  return text.contains("_") &&
          text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == std::string_view::npos;
 }
 

@@ -45,8 +45,8 @@ Bits kind_of_result(std::string_view name) {
   const std::string_view leaf = leaf_of(name);
   if (is_capitalised(leaf) && one_of(owner_of(name), {"torch.optim", "apex.optimizers"})) return kOptimizer;
   if (is_capitalised(leaf) && is_under(name, "torch.nn") && leaf != "Parameter") return kModule;
-  if (is_under(name, "torchvision.models") && !contains(name, "(")) return kModule;
-  return is_under(name, "torch") && !contains(name, "(") ? kTensor | kUnknown : 0;
+  if (is_under(name, "torchvision.models") && !name.contains("(")) return kModule;
+  return is_under(name, "torch") && !name.contains("(") ? kTensor | kUnknown : 0;
 }
 
 // A class stands for its instances.
@@ -75,7 +75,7 @@ bool describe_call(Context& context, Node call, Origins& origins) {
     origins.bits |= kOwnIsCuda;
     return true;
   }
-  if (method == "from_pretrained") origins.bits |= contains(receiver(call).text(), "Model") ? kModule : 0;
+  if (method == "from_pretrained") origins.bits |= receiver(call).text().contains("Model") ? kModule : 0;
   if (one_of(method, {"to", "cuda", "npu", "cpu", "eval", "train", "half", "float", "bfloat16"}) &&
       name != "torch.cuda") {
     context.values().collect(receiver(call), origins);
@@ -112,7 +112,7 @@ bool describe_attribute(Context& context, Node attribute, Origins& origins) {
   }
   if (name == "type") {
     context.values().collect(object, origins);
-    return contains(lower(object.text()), "dev");
+    return lower(object.text()).contains("dev");
   }
   if (name == "index" && last_name(object).ends_with("device")) origins.bits |= kInt;
   if (one_of(name, {"DEVICE", "ACCELERATOR"}) && is_under(context.api(attribute), "<support>")) origins.bits |= kDevice;

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/engine/layout.h"
@@ -20,9 +20,9 @@ const Rule kLoaderWorkersRule({
 
 bool runs_in_workers(Node function) {
   const std::string_view name = function[Field::Name].text();
-  return one_of(name, {"__getitem__", "__iter__", "__call__", "__len__"}) || contains(name, "collate") ||
-         contains(name, "transform") || contains(name, "worker_init") ||
-         contains(function.enclosing(Kind::Class)[Field::Superclasses].text(), "Dataset");
+  return one_of(name, {"__getitem__", "__iter__", "__call__", "__len__"}) || name.contains("collate") ||
+         name.contains("transform") || name.contains("worker_init") ||
+         function.enclosing(Kind::Class)[Field::Superclasses].text().contains("Dataset");
 }
 
 // A spawned worker never runs the `__main__` block, so it lacks what that sets.
@@ -70,7 +70,7 @@ void check_loader(Context& context, Node call) {
   if (context.noted("sets start method")) return;
   if (const std::string_view reason = obstacle(context, call); !reason.empty()) {
     return context.report(kLoaderWorkersRule, Level::Review, call,
-                          fmt::format("these workers stay forked, which Gaudi does not support: {}", reason),
+                          std::format("these workers stay forked, which Gaudi does not support: {}", reason),
                           "Mend that and port again, which spawns them; or load with num_workers=0.");
   }
   Fix fix(context, call);

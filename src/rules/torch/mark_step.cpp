@@ -21,7 +21,7 @@ bool is_backward(Context& context, Node call) {
   if (callee_name(call) != "backward") return false;
   // An autograd Function's own `backward` is part of a pass, not one.
   if (call.enclosing(Kind::Function)[Field::Name].text() == "backward" &&
-      contains(call.enclosing(Kind::Class)[Field::Superclasses].text(), "Function"))
+      call.enclosing(Kind::Class)[Field::Superclasses].text().contains("Function"))
     return false;
   return receiver(call) || context.called(call) == "torch.autograd.backward";
 }
@@ -30,8 +30,8 @@ bool is_optimizer_step(Context& context, Node call) {
   const Node object = receiver(call);
   if (callee_name(call) != "step" || !object || callee_name(object) == "super") return false;
   const std::string name = lower(last_name(object.is(Kind::Subscript, Kind::Call) ? object.first() : object));
-  if (contains(name, "sched")) return false;
-  return contains(name, "optim") || has_word(name, "opt") || contains(name, "scaler") ||
+  if (name.contains("sched")) return false;
+  return name.contains("optim") || has_word(name, "opt") || name.contains("scaler") ||
          context.may_be(object, kOptimizer | kScaler);
 }
 
@@ -61,13 +61,13 @@ bool is_forward_pass(Context& context, Node call) {
   if (one_of(name, {"model", "net", "network", "generate", "forward"}) || name.ends_with("_model") ||
       name.ends_with("_net"))
     return true;
-  const bool is_loss = contains(name, "loss") || contains(name, "criteri");
+  const bool is_loss = name.contains("loss") || name.contains("criteri");
   return !is_loss && !context.names().definition(callee(call)) && context.may_be(callee(call), kModule);
 }
 
 bool turns_gradients_off(Node node) {
-  return contains(node.text(), "no_grad") || contains(node.text(), "inference_mode") ||
-         contains(node.text(), "set_grad_enabled");
+  return node.text().contains("no_grad") || node.text().contains("inference_mode") ||
+         node.text().contains("set_grad_enabled");
 }
 
 bool is_evaluation(Node forward, Node loop) {
@@ -89,7 +89,7 @@ void check_evaluation_loop(Context& context, Node loop) {
     return;
   const Node forward = body.walk().find(
       [&](Node call) { return is_forward_pass(context, call) && call.enclosing(Kind::For, Kind::While) == loop; });
-  if (!forward || !is_evaluation(forward, loop) || contains(body.text(), ".marked(")) return;
+  if (!forward || !is_evaluation(forward, loop) || body.text().contains(".marked(")) return;
   // One mark per batch, whichever branch ran the model.
   Node statement = statement_of(forward);
   while (statement.parent() != body && !statement.parent().parent().is(Kind::With))

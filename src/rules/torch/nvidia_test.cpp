@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/torch/branches.h"
 #include "rules/torch/kinds.h"
@@ -26,8 +26,7 @@ bool is_nvidia_word(std::string_view text) {
                       "xformers", "flash_attn", "cpp_extension", "gesvd", "deepgemm"};
   const auto with_cuda = {"kernel", "kernels", "ext", "extension", "obj", "op", "ops", "execution"};
   const auto has = [&](std::string_view word) { return has_word(text, word); };
-  return std::any_of(words.begin(), words.end(), has) ||
-         (has("cuda") && std::any_of(with_cuda.begin(), with_cuda.end(), has));
+  return std::ranges::any_of(words, has) || (has("cuda") && std::ranges::any_of(with_cuda, has));
 }
 
 // A compiled extension, or a kernel launch. The project's own Python is ported with the rest.
@@ -37,14 +36,14 @@ bool calls_cuda_kernel(Context& context, Node call) {
   const std::string_view api = context.api(called);
   if (api.empty() || callee_name(call) == "cuda" || context.is_own(api) || judge_chain(context, called)) return false;
   const bool compiled = !is_under(api, "torch") || is_under(api, "torch.ops") || is_under(api, "torch._C");
-  return compiled && (has_word(api, "cuda") || has_word(api, "cudnn")) && !contains(api, "avail");
+  return compiled && (has_word(api, "cuda") || has_word(api, "cudnn")) && !api.contains("avail");
 }
 
 // Text counts only in the test itself: a message that the code prints may mention anything.
 Node nvidia_evidence(Context& context, Node region, bool is_test) {
   return region.walk().find([&](Node node) {
     if (node.is(Kind::Call)) return calls_cuda_kernel(context, node);
-    return (node.is(Kind::Identifier) || (node.is(Kind::String) && (is_test || !contains(node.text(), " ")))) &&
+    return (node.is(Kind::Identifier) || (node.is(Kind::String) && (is_test || !node.text().contains(" ")))) &&
            is_nvidia_word(node.text());
   });
 }
@@ -62,7 +61,7 @@ void keep_test(Context& context, Node test, Node evidence, std::initializer_list
   for (const Node node : kept) keep_cuda_code(context, kNvidiaTestRule, node, test);
   const std::string_view shown = evidence.is(Kind::Call) ? callee(evidence).text() : evidence.text();
   context.report(kNvidiaTestRule, Level::Review, test,
-                 fmt::format("this test is kept, because `{}` shows that it is about NVIDIA's cards",
+                 std::format("this test is kept, because `{}` shows that it is about NVIDIA's cards",
                              shown.substr(0, shown.find('\n'))),
                  "The target takes the other path. Check that it works for tensors that are not on the CPU.");
 }

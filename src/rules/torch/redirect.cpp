@@ -1,8 +1,8 @@
 // In a running process, strings keep saying "cuda". They are translated where they reach PyTorch, and the target's
 // names are translated back where they are compared.
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/engine/layout.h"
@@ -23,13 +23,13 @@ const Rule kRedirectRule({
 });
 
 bool has_no_device(Node value) {
-  if (const auto text = plain_string(value)) return !contains(lower(*text), "cuda") && !contains(lower(*text), "nccl");
+  if (const auto text = plain_string(value)) return !lower(*text).contains("cuda") && !lower(*text).contains("nccl");
   return value.is(Kind::None, Kind::Lambda, Kind::True, Kind::False) || last_name(value).ends_with("dtype");
 }
 
 void translate(Context& context, Node value, Takes takes) {
   const std::string_view api = context.api(value);
-  if (has_no_device(value) || (is_under(api, "torch") && (!contains(api, "(") || api == "torch.device()"))) return;
+  if (has_no_device(value) || (is_under(api, "torch") && (!api.contains("(") || api == "torch.device()"))) return;
   const bool gaudi = context.targets(Vendor::Gaudi);
   const bool numbers = (gaudi || has_quirk(context.target(), "index_means_cuda")) && imports_torch_itself(context);
   const char* function = "named";
@@ -45,7 +45,7 @@ void translate(Context& context, Node value, Takes takes) {
   } else {
     fix.pass_through(value, fix.support(function));
   }
-  fix.commit(kRedirectRule, fmt::format("`{}` is given as a {}", value.text().substr(0, value.text().find('\n')),
+  fix.commit(kRedirectRule, std::format("`{}` is given as a {}", value.text().substr(0, value.text().find('\n')),
                                         takes == Takes::Backend ? "backend" : "device"));
 }
 
@@ -59,7 +59,7 @@ bool may_lead_to_torch(Context& context, Node call) {
   if (one_of(name, {"format", "update", "set_defaults", "Namespace", "SimpleNamespace"}) ||
       is_foreign_call(context, call))
     return false;
-  return api.empty() || contains(api, "(") || (!name.empty() && name[0] >= 'A' && name[0] <= 'Z');
+  return api.empty() || api.contains("(") || (!name.empty() && name[0] >= 'A' && name[0] <= 'Z');
 }
 
 void redirect_arguments(Context& context, Node call) {
@@ -83,7 +83,7 @@ void redirect_arguments(Context& context, Node call) {
     if ((given.is(Kind::DictSplat) && of_torch) || (given.is(Kind::ListSplat) && name == "to")) {
       Fix fix(context, given.first());
       fix.pass_through(given.first(), fix.support(given.is(Kind::DictSplat) ? "keywords" : "positional"));
-      fix.commit(kRedirectRule, fmt::format("`{}` may hold a device", given.text().substr(0, given.text().find('\n'))));
+      fix.commit(kRedirectRule, std::format("`{}` may hold a device", given.text().substr(0, given.text().find('\n'))));
     }
   }
 }
@@ -94,10 +94,10 @@ bool names_gpu_literally(Node node) {
 
 // `x.device.type`, `str(x.device)` or `get_backend()`.
 bool gives_target_name(Context& context, Node value) {
-  if (value.is(Kind::Attribute)) return last_name(value) == "type" && contains(lower(value.first().text()), "dev");
-  if (value.is(Kind::Identifier)) return contains(lower(value.text()), "dev") && contains(lower(value.text()), "type");
+  if (value.is(Kind::Attribute)) return last_name(value) == "type" && lower(value.first().text()).contains("dev");
+  if (value.is(Kind::Identifier)) return lower(value.text()).contains("dev") && lower(value.text()).contains("type");
   return context.called(value) == "torch.distributed.get_backend" ||
-         (callee_name(value) == "str" && contains(lower(value.text()), "dev"));
+         (callee_name(value) == "str" && lower(value.text()).contains("dev"));
 }
 
 void translate_back(Context& context, Node value) {
@@ -123,12 +123,12 @@ void redirect_comparison(Context& context, Node comparison) {
   const auto is_other_literal = [](Node side) {
     return side.is(Kind::String, Kind::Tuple, Kind::List, Kind::Set) && !names_gpu_literally(side);
   };
-  if (std::any_of(sides.begin(), sides.end(), is_other_literal)) return;
+  if (std::ranges::any_of(sides, is_other_literal)) return;
   const auto speaks = [&](Node side) {
     return gives_target_name(context, side) || (!side.is(Kind::Call) && names_gpu_literally(side)) ||
            context.may_be(side, kCudaText);
   };
-  if (std::none_of(sides.begin(), sides.end(), speaks)) return;
+  if (std::ranges::none_of(sides, speaks)) return;
   for (const Node side : sides) translate_back(context, side);
 }
 
@@ -153,8 +153,8 @@ void redirect_lookup(Context& context, Node node) {
   if (!gives_target_name(context, key) && !context.may_be(container, kCudaKeyed)) return;
   Fix fix(context, key);
   const std::string_view holder = container.text();
-  if (contains(holder, "\n") || key.previous() != (node.is(Kind::Subscript) ? container : key.missing())) return;
-  fix.wrap(key, fmt::format("{}({}, ", fix.support("key_in"), holder), ")");
+  if (holder.contains("\n") || key.previous() != (node.is(Kind::Subscript) ? container : key.missing())) return;
+  fix.wrap(key, std::format("{}({}, ", fix.support("key_in"), holder), ")");
   fix.commit(kRedirectRule, "this is looked up under CUDA's name if the target's is missing");
 }
 

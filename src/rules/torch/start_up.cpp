@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/engine/imports.h"
@@ -74,7 +74,7 @@ void set_gaudi_mode(Context& context, Node root) {
   Fix fix(context, first);
   fix.stand_alone();
   const std::string setting =
-      fmt::format("os.environ[{}] = {}", fix.quoted(kLazyVariable), fix.quoted(lazy ? "1" : "0"));
+      std::format("os.environ[{}] = {}", fix.quoted(kLazyVariable), fix.quoted(lazy ? "1" : "0"));
   const bool has_os = first.text() == "import os";
   fix.insert_first(has_os ? first : first.missing(), has_os ? setting : "import os\n" + setting);
   fix.commit(kStartUpRule, "Gaudi's mode must be set before torch is imported");

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <format>
 
 #include "rules/engine/fix.h"
 #include "rules/torch/kinds.h"
@@ -56,17 +56,17 @@ void check_type_name(Context& context, Node string) {
   if (context.called(call_taking(string)).starts_with("<support>")) return;
   if (owner_of(*body) != "torch.cuda" || !body->ends_with("Tensor")) {
     return context.report(kTensorTypeRule, Level::Review, string,
-                          fmt::format("{} names part of torch.cuda as text, so it is left as it is", string.text()),
+                          std::format("{} names part of torch.cuda as text, so it is left as it is", string.text()),
                           "If it is looked up or patched, name the target's counterpart.");
   }
   Fix fix(context, string);
-  const std::string device = context.targets(Vendor::Portable) ? fmt::format("{{{}}}", fix.device_type())
+  const std::string device = context.targets(Vendor::Portable) ? std::format("{{{}}}", fix.device_type())
                                                                : std::string(context.target().device());
   const uint32_t at = body->data() - string.tree().source().data() + std::string_view("torch.").size();
   fix.replace(at, at + std::string_view("cuda").size(), device);
   if (context.targets(Vendor::Portable))
     fix.replace(string.begin(), string.begin() + string.text().find_first_of("\"'"), "f");
-  fix.commit(kTensorTypeRule, fmt::format("{} is a CUDA tensor type", string.text()));
+  fix.commit(kTensorTypeRule, std::format("{} is a CUDA tensor type", string.text()));
 }
 
 const Check kTypeCallCheck({Kind::Call}, check_type_call);

@@ -70,7 +70,7 @@ void meet(Context& context, Node place, std::initializer_list<Node> sides) {
 
 bool speaks_of_devices(Node node) {
   const std::string text = lower(node.text());
-  return contains(text, "cuda") || contains(text, "nccl") || contains(text, "device") || contains(text, "backend");
+  return text.contains("cuda") || text.contains("nccl") || text.contains("device") || text.contains("backend");
 }
 
 void survey_comparison(Context& context, Node comparison) {
@@ -157,11 +157,11 @@ std::vector<DeviceArgument> device_arguments(Context& context, Node call) {
     for (const auto& [position, keyword, takes] : device_parameters(key)) {
       const Node value = argument(call, position, keyword);
       const auto same = [&](const DeviceArgument& other) { return other.value == value; };
-      if (value && std::none_of(found.begin(), found.end(), same)) found.push_back({value, takes});
+      if (value && std::ranges::none_of(found, same)) found.push_back({value, takes});
     }
   };
   const std::string_view name = context.called(call);
-  const bool is_method = receiver(call) && (name.empty() || contains(name, "(") || context.is_own(name));
+  const bool is_method = receiver(call) && (name.empty() || name.contains("(") || context.is_own(name));
   add(name);
   if (is_method) add("." + std::string(callee_name(call)));
   const bool has_keywords = call[Field::Arguments].last().is(Kind::Keyword, Kind::DictSplat);

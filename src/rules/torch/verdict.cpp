@@ -1,8 +1,7 @@
 #include "rules/torch/verdict.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "targets/cuda_api.h"
 #include "util/text.h"
@@ -35,7 +34,7 @@ bool profiles_the_device(Context& context) {
                           "Activity.XPU",
                           "toggle_collection_dynamic",
                           "preset_metadata_json"};
-    return uses("ProfilerActivity.CUDA") && std::none_of(lacking.begin(), lacking.end(), uses);
+    return uses("ProfilerActivity.CUDA") && std::ranges::none_of(lacking, uses);
   });
 }
 
@@ -66,7 +65,7 @@ bool use_has(Context& context, Node use, std::string_view condition) {
 const Row* find_row(Context& context, const Target& target, std::string_view api, Node use) {
   const UseTest holds = [&](std::string_view condition) { return use_has(context, use, condition); };
   const Row* row = find_cuda_api(target, api, holds);
-  return row != nullptr ? row : find_cuda_api(target, fmt::format("{}.*", owner_of(api)), holds);
+  return row != nullptr ? row : find_cuda_api(target, std::format("{}.*", owner_of(api)), holds);
 }
 
 Verdict verdict_of(const Row& row, const Target& target, std::string_view api) {
@@ -75,11 +74,10 @@ Verdict verdict_of(const Row& row, const Target& target, std::string_view api) {
   const std::string name = replace_all(api, "()", "(...)");
   if (one_of(action, {"manual", "review", "keep"})) {
     verdict.level = action == "manual" ? Level::Manual : action == "review" ? Level::Review : Level::Advice;
-    const char* text = action == "manual"   ? "{} does not work on {}"
-                       : action == "review" ? "{} does not act on {} as on CUDA"
-                                            : "{} has no effect on {}";
-    verdict.message = fmt::format(fmt::runtime(text), name, target.title());
-    if (contains(row["when"], "given:")) verdict.message += " with these arguments";
+    verdict.message = action == "manual"   ? std::format("{} does not work on {}", name, target.title())
+                      : action == "review" ? std::format("{} does not act on {} as on CUDA", name, target.title())
+                                           : std::format("{} has no effect on {}", name, target.title());
+    if (row["when"].contains("given:")) verdict.message += " with these arguments";
     return verdict;
   }
   verdict.action = action == "call"    ? VerdictAction::Call
@@ -89,7 +87,7 @@ Verdict verdict_of(const Row& row, const Target& target, std::string_view api) {
   if (action == "support") verdict.to.insert(0, kSupportPrefix);
   if (!verdict.remedy.empty()) {
     verdict.level = Level::Review;
-    verdict.message = fmt::format("what replaces {} on {} is not quite the same", name, target.title());
+    verdict.message = std::format("what replaces {} on {} is not quite the same", name, target.title());
   }
   return verdict;
 }
@@ -99,12 +97,12 @@ std::string selection_code(const Target& portable, const std::vector<Verdict>& v
                            std::string_view name) {
   const bool of_torch = is_under(api, "torch");
   const auto bind = [&](std::string_view meaning) {
-    if (is_under(meaning, "torch")) return fmt::format("    {} = {}\n", name, meaning);
+    if (is_under(meaning, "torch")) return std::format("    {} = {}\n", name, meaning);
     if (!is_under(meaning, top_of(api)))
-      return fmt::format("    import {}\n\n    {} = {}\n", top_of(meaning), name, meaning);
-    return fmt::format("    with contextlib.suppress(ImportError):\n        from {} import {}  # noqa: F401, F811\n",
+      return std::format("    import {}\n\n    {} = {}\n", top_of(meaning), name, meaning);
+    return std::format("    with contextlib.suppress(ImportError):\n        from {} import {}  # noqa: F401, F811\n",
                        owner_of(meaning),
-                       leaf_of(meaning) == name ? std::string(name) : fmt::format("{} as {}", leaf_of(meaning), name));
+                       leaf_of(meaning) == name ? std::string(name) : std::format("{} as {}", leaf_of(meaning), name));
   };
   std::string code;
   bool defined = false;
@@ -113,16 +111,16 @@ std::string selection_code(const Target& portable, const std::vector<Verdict>& v
     defined = defined || own.to.starts_with(kSupportPrefix);
     if (own.to.starts_with(kSupportPrefix)) continue;
     if (!of_torch && own.action == VerdictAction::Rename && !defined) {
-      code += fmt::format("{} = {}\n", name, own.to);
+      code += std::format("{} = {}\n", name, own.to);
       defined = true;
     } else if (of_torch) {
       const std::string_view meaning = own.action == VerdictAction::Rename ? own.to : api;
-      code += fmt::format("{}if ACCELERATOR == \"{}\":\n{}", code.empty() ? "" : "el", portable.members[i].device(),
+      code += std::format("{}if ACCELERATOR == \"{}\":\n{}", code.empty() ? "" : "el", portable.members[i].device(),
                           bind(meaning));
     }
   }
   const bool chained = code.starts_with("if ");
-  return code + fmt::format("{}{}",
+  return code + std::format("{}{}",
                             !chained  ? "if ACCELERATOR == \"cuda\":\n"
                             : defined ? "elif ACCELERATOR == \"cuda\":\n"
                                       : "else:\n",
@@ -135,11 +133,11 @@ void select_at_run_time(const Target& portable, const std::vector<Verdict>& verd
   merged.action = VerdictAction::Rename;
   const auto keeps_name = [&](size_t i) {
     return is_under(api, "torch.cuda") &&
-           verdicts[i].to == fmt::format("torch.{}{}", portable.members[i].device(),
+           verdicts[i].to == std::format("torch.{}{}", portable.members[i].device(),
                                          api.substr(std::string_view("torch.cuda").size()));
   };
   if (keeps_name(0) && keeps_name(1)) {
-    merged.to = fmt::format("{}accelerator{}", kSupportPrefix, api.substr(std::string_view("torch.cuda").size()));
+    merged.to = std::format("{}accelerator{}", kSupportPrefix, api.substr(std::string_view("torch.cuda").size()));
     return;
   }
   std::string name(leaf_of(api));
@@ -148,8 +146,8 @@ void select_at_run_time(const Target& portable, const std::vector<Verdict>& verd
   for (const Verdict& own : verdicts) {
     if (own.to.starts_with(kSupportPrefix)) name = own.to.substr(kSupportPrefix.size());
   }
-  merged.to = fmt::format("{}{}", kSupportPrefix, name);
-  if (contains(name, ".")) std::tie(name, original) = std::pair(std::string(owner_of(name)), owner_of(api));
+  merged.to = std::format("{}{}", kSupportPrefix, name);
+  if (name.contains(".")) std::tie(name, original) = std::pair(std::string(owner_of(name)), owner_of(api));
   // The support module's `cuda` serves every target.
   if (name != "cuda") merged.selection = selection_code(portable, verdicts, original, name);
 }
@@ -174,7 +172,7 @@ std::optional<Verdict> judge_portable(Context& context, const Target& portable, 
       merged.message = replace_all(merged.message, portable.members[0].title(), "Ascend or Gaudi");
     } else {
       merged.message = replace_all(merged.message, portable.members[0].title(), "Ascend or Gaudi");
-      merged.remedy = fmt::format("Ascend: {} Gaudi: {}", merged.remedy, own->remedy);
+      merged.remedy = std::format("Ascend: {} Gaudi: {}", merged.remedy, own->remedy);
     }
   }
   if (!listed) return std::nullopt;
@@ -185,17 +183,17 @@ std::optional<Verdict> judge_portable(Context& context, const Target& portable, 
     return own.action == VerdictAction::Leave || own.action == VerdictAction::Rename;
   };
   // A switch that is assigned to, or an object's member, cannot be chosen once and for all.
-  const bool fixed = !is_under(api, "torch.backends") && !contains(api, "(");
-  if (fixed && std::all_of(verdicts.begin(), verdicts.end(), is_plain)) {
+  const bool fixed = !is_under(api, "torch.backends") && !api.contains("(");
+  if (fixed && std::ranges::all_of(verdicts, is_plain)) {
     select_at_run_time(portable, verdicts, api, merged);
   } else if (fixed && is_under(api, "torch.cuda") && call_of(use)) {
     return judge_portable(context, portable, api, use.missing());
   } else if (merged.level != Level::Manual) {
     const size_t renamed = verdicts[0].action == VerdictAction::Leave ? 1 : 0;
     merged.level = Level::Review;
-    merged.message = fmt::format("{} acts on CUDA alone", api);
+    merged.message = std::format("{} acts on CUDA alone", api);
     merged.remedy =
-        fmt::format("For {}, add a branch that uses {}.", portable.members[renamed].title(), verdicts[renamed].to);
+        std::format("For {}, add a branch that uses {}.", portable.members[renamed].title(), verdicts[renamed].to);
   }
   return merged;
 }
@@ -206,7 +204,7 @@ bool arguments_meet(Node call, std::string_view condition) {
   const bool wanted = condition.starts_with("given:");
   if (!wanted && !condition.starts_with("lacks:")) return false;
   const auto tests = split(condition.substr(condition.find(':') + 1), '|');
-  return wanted == std::any_of(tests.begin(), tests.end(), [&](std::string_view test) { return is_given(call, test); });
+  return wanted == std::ranges::any_of(tests, [&](std::string_view test) { return is_given(call, test); });
 }
 
 const Rule kCudaApiRule({
@@ -230,7 +228,7 @@ const Rule kCudaLibraryRule({
 const Rule& rule_for_api(std::string_view api) { return is_under(api, "torch") ? kCudaApiRule : kCudaLibraryRule; }
 
 std::optional<Verdict> judge_api(Context& context, const Target& target, std::string_view api, Node use) {
-  if (api.empty() || (!is_listed_cuda_api(api) && !is_listed_cuda_api(fmt::format("{}.*", owner_of(api))))) return {};
+  if (api.empty() || (!is_listed_cuda_api(api) && !is_listed_cuda_api(std::format("{}.*", owner_of(api))))) return {};
   if (target.vendor == Vendor::Portable) return judge_portable(context, target, api, use);
   const Row* row = find_row(context, target, api, use);
   return row == nullptr ? std::nullopt : std::optional(verdict_of(*row, target, api));

@@ -71,7 +71,7 @@ def collective(operation: str, values: Any, group: str = WORLD) -> list[Any]:
     if name == "allreduce":
         if argument not in ("sum", "prod", "max", "min"):
             raise ValueError(f"HCCL has no reduction {argument!r}")
-        known = ["int8", "int32", "float16", "float32"] + ["bfloat16"] * (session.settings["chip"] != "910")
+        known = ["int8", "int32", "float16", "float32"] + ["bfloat16"] * (session.settings["bfloat16"] == "yes")
         for tensor in tensors:
             if tensor.dtype.base_dtype.name not in known:
                 raise TypeError(f"HCCL cannot reduce {tensor.dtype.name}, only {', '.join(known)}")

@@ -22,7 +22,7 @@ unconverted = tf.autograph.experimental.do_not_convert
 
 _handles: dict[int, NpuDeviceHandle] = {}
 _default: NpuDeviceHandle | None = None
-_saturates = session.settings["chip"] == "910"
+_saturates = session.settings["saturates"] == "yes"
 
 
 class _Options:

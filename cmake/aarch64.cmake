@@ -1,0 +1,16 @@
+# The toolchain of `./dev aarch64`. Debian 12's cross GCC is too old, so Clang compiles against GCC 16's libstdc++ and
+# glibc 2.28, as in a wheel. ./dev puts those in build/aarch64-root.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(root ${CMAKE_CURRENT_LIST_DIR}/../build/aarch64-root)
+set(triple aarch64-conda-linux-gnu)
+set(CMAKE_SYSROOT ${root}/${triple}/sysroot)
+set(CMAKE_C_COMPILER clang-22)
+set(CMAKE_CXX_COMPILER clang++-22)
+foreach(language C CXX)
+  set(CMAKE_${language}_COMPILER_TARGET ${triple})
+  set(CMAKE_${language}_COMPILER_EXTERNAL_TOOLCHAIN ${root})
+endforeach()
+set(CMAKE_LINKER_TYPE LLD)
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -static-libgcc")
+set(CMAKE_MODULE_LINKER_FLAGS_INIT "-static-libgcc")

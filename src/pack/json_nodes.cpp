@@ -1,0 +1,69 @@
+#include "pack/json_nodes.h"
+
+// RapidJSON 1.1.0's document.h does not compile with current compilers. Its event reader does.
+#include <rapidjson/reader.h>
+
+#include "source/lines.h"
+
+namespace offramp {
+namespace {
+
+// The capitalised members are those that RapidJSON calls.
+class NodeCollector {
+ public:
+  std::vector<JsonNode> nodes;
+
+  bool Null() { return add({JsonNode::Kind::Null}); }
+  bool Bool(bool value) { return add({.kind = JsonNode::Kind::Boolean, .text = value ? "true" : "false"}); }
+  bool Int(int value) { return Int64(value); }
+  bool Uint(unsigned value) { return Uint64(value); }
+  bool Int64(int64_t value) { return add_whole(value < 0 ? JsonNode::Kind::Negative : JsonNode::Kind::Natural, value); }
+  bool Uint64(uint64_t value) { return add_whole(JsonNode::Kind::Natural, value); }
+  bool Double(double value) { return add({.kind = JsonNode::Kind::Real, .number = value}); }
+  bool RawNumber(const char* text, size_t size, bool copy) { return String(text, size, copy); }
+  bool String(const char* text, size_t size, bool) { return add({.kind = JsonNode::Kind::Text, .text = {text, size}}); }
+  bool Key(const char* text, size_t size, bool) {
+    next_name_ = {text, size};
+    return true;
+  }
+  bool StartObject() { return open(JsonNode::Kind::Object); }
+  bool EndObject(size_t) { return close(); }
+  bool StartArray() { return open(JsonNode::Kind::Array); }
+  bool EndArray(size_t) { return close(); }
+
+ private:
+  bool add(const JsonNode& node) {
+    nodes.emplace_back(node).name = std::exchange(next_name_, {});
+    return true;
+  }
+  bool add_whole(JsonNode::Kind kind, auto value) {
+    return add({.kind = kind, .number = static_cast<double>(value), .whole = static_cast<uint64_t>(value)});
+  }
+  bool open(JsonNode::Kind kind) {
+    unclosed_.push_back(nodes.size());
+    return add({kind});
+  }
+  bool close() {
+    nodes[unclosed_.back()].descendants = static_cast<uint32_t>(nodes.size() - unclosed_.back() - 1);
+    unclosed_.pop_back();
+    return true;
+  }
+
+  std::vector<size_t> unclosed_;
+  std::string_view next_name_;
+};
+
+}  // namespace
+
+std::vector<JsonNode> parse_json_nodes(std::string& json) {
+  constexpr unsigned kFlags =
+      rapidjson::kParseInsituFlag | rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag;
+  constexpr size_t kUsualBytesPerValue = 12;
+  rapidjson::InsituStringStream stream(json.data() + (json.size() - without_bom(json).size()));
+  NodeCollector collector;
+  collector.nodes.reserve(json.size() / kUsualBytesPerValue);
+  if (rapidjson::Reader().Parse<kFlags>(stream, collector).IsError()) return {};
+  return std::move(collector.nodes);
+}
+
+}  // namespace offramp
