@@ -37,6 +37,9 @@ void carry_variables_over(const Target& target, std::vector<Finding>& findings) 
                         .remedy = verdict.remedy});
   }
   if (target.mode != Mode::Eager || has_quirk(target, "lazy_by_default")) export_mode(target);
+  for (const Row& row : table("library-switches").rows()) {
+    if (row["target"] == target.name()) setenv(std::string(row.key()).c_str(), std::string(row["value"]).c_str(), 0);
+  }
 }
 
 std::map<std::string, std::string> redirection_settings(const CheckOptions& options) {

@@ -68,6 +68,10 @@ const Rule kNotRestored({
 });
 
 std::string crash_remedy(const Run& run, const Event& crash) {
+  for (const Row& row : table("library-switches").rows()) {
+    if (row["target"] != run.target.name() || !crash.detail.contains(row["symptom"])) continue;
+    return std::format("set {}={}: {}", row.key(), row["value"], row["reason"]);
+  }
   const std::string message = lower(crash.detail);
   if (message.contains("cuda") || message.contains("nccl")) {
     return std::format("port this code with `offramp port --to {}`", run.target.name());

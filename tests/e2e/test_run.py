@@ -35,6 +35,13 @@ LIBRARY = """
             import fast_cuda_kernels
             return fast_cuda_kernels.norm(x)
         return x.norm()
+
+    def is_ready(kind):
+        {"cuda": torch.cuda.synchronize, "npu": torch.npu.synchronize}[kind]()
+        if kind == "cuda":
+            return torch.cuda.is_available()
+        if kind == "npu":
+            return torch.npu.is_available()
 """
 
 SCRIPT = """
@@ -58,7 +65,7 @@ SCRIPT = """
         for _ in range(3):
             x = torch.zeros(2, device=name)
         assert f"runs/{name}" == "runs/cuda" and {"cuda": 1}[x.device.type] == 1
-        assert library.move(torch.ones(1)).device == x.device and library.norm(x) == 0
+        assert library.move(torch.ones(1)).device == x.device and library.norm(x) == 0 and library.is_ready(name)
         assert torch.jit.script(ramp)(x).tolist() == [0, 1]
         torch.backends.cudnn.benchmark = True
         mp.spawn(work)
@@ -82,6 +89,28 @@ def test_libraries_workers_torchscript_variables_and_the_report(run, project, tm
     assert "no effect" in found["advice", 23]
     assert [line for level, line in found if level == "manual"] == [28]
     assert result.redirects["summary"]["command_status"] == 0
+
+
+PRETRAINED = """
+    import torch, transformers
+    config = transformers.GPT2Config(vocab_size=16, n_embd=16, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    transformers.GPT2LMHeadModel(config).save_pretrained("tiny")
+    model = transformers.AutoModelForCausalLM.from_pretrained("tiny").to("cuda").train()
+    print(model(torch.arange(4, device="cuda")[None]).logits.device)
+"""
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("target", "device"), [("ascend", "npu:0"), ("gaudi", "hpu:0")])
+def test_transformers_is_not_led_to_kernels_for_cuda(run, target, device):
+    assert run(target, "train.py", script=PRETRAINED, env={"HF_HUB_OFFLINE": "1"}, status=0).stdout == f"{device}\n"
+
+
+def test_a_known_fault_of_a_library_gets_its_switch(rehearse):
+    result = rehearse(
+        "--to gaudi", script="raise ValueError(\"Unsupported device type 'hpu'. Supported: cuda\")", status=1
+    )
+    assert "fix: set USE_HUB_KERNELS=NO" in result.stderr
 
 
 LAZY = """

@@ -87,6 +87,7 @@ def test_compilers_and_odd_tensors_work_as_without_it(offramp, tmp_path):
     assert recorded.stdout == plain_output(sys.executable, FIXTURES / "awkward.py")
     pack = contents(tmp_path / "a.zip")
     assert set(pack["weights/rank0/step2.json"]) >= {"lazy.weight", "sparse", "complex"}
+    assert pack["dataset/rank0.json"]["loader.transform.0.p"] == "0.25"
     assert "RuntimeError" in pack["manifest.json"]["problems"]
     assert "private" not in json.dumps(pack)
 

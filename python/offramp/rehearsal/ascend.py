@@ -213,6 +213,13 @@ matmul, conv, config = _Hf32Switch(False), _Hf32Switch(True), SimpleNamespace()
 fft_plan_cache = SimpleNamespace(size=0, max_size=10, clear=lambda: None)
 
 
+def cann_version(module: str = "CANN") -> str:
+    """The newest CANN that came out with this line of torch_npu, or else the newest known."""
+    releases = session.table("ascend/cann-releases")
+    paired = [row for row in releases if f",{session.settings['torch']}." in f",{row['torch_npu']}"]
+    return (paired or releases)[-1]["cann"]
+
+
 # Mixed precision.
 
 

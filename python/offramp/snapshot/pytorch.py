@@ -7,6 +7,7 @@ import inspect
 import sys
 import threading
 import weakref
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from functools import partial
 from types import FunctionType
@@ -75,7 +76,9 @@ def _tensors(model: Any) -> list[tuple[str, Any]]:
 
 
 def _transform(transform: Any) -> dict[str, Any]:
-    parts = getattr(transform, "transforms", ())
+    parts = getattr(transform, "transforms", None) or ()
+    if not isinstance(parts, Iterable):  # a preset around one Compose
+        parts = [parts]
     return {**attributes(transform), **{str(index): _transform(part) for index, part in enumerate(parts)}}
 
 
@@ -230,7 +233,7 @@ class _Run:
                 name = numbered("model", index)
                 facts = {f"{name}.{path}".rstrip("."): self.layer(part, path) for path, part in model.named_modules()}
                 self.recorder.write("hyperparameters", facts)
-        self.recorder.probe("env", {"switch.autocast": self.autocast})
+        self.recorder.probe("env", {"switch.autocast": lambda: self.autocast(called)})
 
     def layer(self, module: Any, path: str) -> dict[str, Any]:
         facts = attributes(module, 1 if path else 3)
@@ -239,9 +242,13 @@ class _Run:
         frozen = [name for name, weight in module.named_parameters(recurse=False) if not weight.requires_grad]
         return {**facts, **{f"{name}.frozen": True for name in frozen}}
 
-    def autocast(self) -> str:
-        kind = self.device.type
-        return plain(self.torch.get_autocast_dtype(kind)) if self.torch.is_autocast_enabled(kind) else "off"
+    def autocast(self, model: Any) -> str:
+        if not self.torch.is_autocast_enabled(self.device.type):
+            return "off"
+        dtype = self.torch.get_autocast_dtype(self.device.type)
+        # Only some devices accept float32 here, where it changes nothing.
+        idle = dtype == self.torch.float32 and all(weight.dtype == dtype for weight in model.parameters())
+        return "off" if idle else plain(dtype)
 
     def device_generator(self) -> bytes:
         if self.device.type != "cpu":

@@ -28,6 +28,11 @@ def get_device_properties(device: Any = None) -> Any:
     return types.SimpleNamespace(**{**fields, "major": major, "minor": minor})
 
 
+def like_cuda(module: Any, **stand_ins: Any) -> Any:
+    """The stand-ins if `module` is the vendor's, whose own functions of those names differ from CUDA's."""
+    return types.SimpleNamespace(**stand_ins) if module is accelerator and ACCELERATOR != "cuda" else module
+
+
 def card_name(device: Any = None) -> str:
     """torch.npu.get_device_name has another name for its parameter."""
     return accelerator.get_device_name(device)

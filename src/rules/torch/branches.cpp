@@ -147,7 +147,11 @@ std::vector<Branch> branches_of(Node choice) {
 void keep_branch(Context& context, const Branch& branch, Node around) {
   if (context.is_exempt(branch.body) || (!names_gpu(branch.test.text()) && !names_gpu(branch.body.text()))) return;
   const Node at = branch.test ? branch.test : branch.body;
-  for (const Node region : {branch.test, branch.body}) keep_cuda_code(context, kOwnBranchRule, region, at);
+  keep_cuda_code(context, kOwnBranchRule, branch.test, at);
+  // In a running process a string may still say "cuda", and so lead here after all.
+  const bool may_be_chosen = branch.test || branch.body.is(Kind::Block) || branch.body.parent().is(Kind::Pair);
+  if (may_be_chosen && context.writes_for(Destination::Process)) return;
+  keep_cuda_code(context, kOwnBranchRule, branch.body, at);
   for (const Target* vendor : context.target().vendors()) {
     if (names_vendor(*vendor, around.text()) || has_word(around.text(), "hccl")) continue;
     return context.report(kOwnBranchRule, Level::Review, at,

@@ -8,7 +8,7 @@ const Rule kCheckpointSaveRule({
     .id = "checkpoint-save",
     .title = "torch.save is given tensors that are on a Gaudi card",
     .reason = "Gaudi holds convolution weights permuted, and saving them from there can fail. The port saves copies "
-              "on the CPU; `model.cpu()` would move the live model.",
+              "on the CPU, which its `load` puts back on the card; `model.cpu()` would move the live model.",
     .example =
         "import torch\n\nmodel = torch.nn.Conv2d(1, 1, 3).to(\"hpu\")\ntorch.save(model.state_dict(), \"model.pt\")\n",
     .source = "gaudi-docs",

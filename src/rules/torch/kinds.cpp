@@ -82,6 +82,9 @@ bool describe_call(Context& context, Node call, Origins& origins) {
     origins.bits |= kUnknown;
     return true;
   }
+  if (name == "torch.get_device_module" || (name == "builtins.getattr" && context.api(argument(call, 0)) == "torch")) {
+    origins.bits |= kDeviceModule;
+  }
   if (method == "get_device") origins.bits |= kInt;
   if (one_of(callee_name(call), {"Compose", "Lambda", "partial"}) || callee_name(call).ends_with("Dataset")) {
     // A pipeline or a dataset holds on to the functions that it is given.

@@ -19,8 +19,9 @@ inline constexpr Bits kOwnIsCuda = free_bit(7);   // an object with its own `is_
 inline constexpr Bits kTensorType = free_bit(8);  // torch.cuda.FloatTensor and its kin
 inline constexpr Bits kOptimizer = free_bit(9);
 inline constexpr Bits kScaler = free_bit(10);
-inline constexpr Bits kCudaKeyed = free_bit(11);  // a dictionary with the key "cuda" or "nccl"
-inline constexpr Bits kLambda = free_bit(12);     // something that pickle cannot write
+inline constexpr Bits kCudaKeyed = free_bit(11);     // a dictionary with the key "cuda" or "nccl"
+inline constexpr Bits kLambda = free_bit(12);        // something that pickle cannot write
+inline constexpr Bits kDeviceModule = free_bit(13);  // torch.cuda or its counterpart, chosen at run time
 inline constexpr Bits kLastForward = free_bit(18);
 
 // How a value may be used.
