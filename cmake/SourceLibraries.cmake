@@ -20,6 +20,7 @@ function(offramp_compile package)
   file(GLOB sources ${ARGN})
   add_library(${package} OBJECT ${sources})
   target_include_directories(${package} PRIVATE ${headers})
+  set_target_properties(${package} PROPERTIES C_STANDARD 17)  # C23 has no place for zlib's way of defining functions
   target_compile_options(${package} PRIVATE -w -O2 -fvisibility=hidden)
   target_compile_definitions(${package} PRIVATE NDEBUG _LARGEFILE64_SOURCE)
   target_link_libraries(c_libraries PRIVATE ${package})

@@ -188,7 +188,9 @@ class _Run:
             self.begin(_unwrapped(module), first.device)
         if self.recorder.has_room("call"):
             self.describe_models(module)
-            self.recorder.batch("call", {"args": self.data(dict(enumerate(args))), "kwargs": self.data(kwargs)})
+            # A call that cannot train may be a probe on uninitialised memory, as in counting FLOPs.
+            if module.training or self.torch.is_grad_enabled():
+                self.recorder.batch("call", {"args": self.data(dict(enumerate(args))), "kwargs": self.data(kwargs)})
         return True
 
     def data(self, values: dict[Any, Any]) -> dict[Any, Any]:

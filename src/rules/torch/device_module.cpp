@@ -45,13 +45,15 @@ void check_device_module(Context& context, Node call) {
       verdict->to.starts_with("<support>.accelerator.")) {
     return;
   }
-  if (!context.may_be(module, kDeviceModule) || is_written_for_target(context, call)) return;
+  // A running process sees one file at a time, so there the test is left to `like_cuda`.
+  const bool may_be_module = context.writes_for(Destination::Process) || context.may_be(module, kDeviceModule);
+  if (!may_be_module || is_written_for_target(context, call)) return;
   Fix fix(context, call);
   fix.wrap(module, fix.support("like_cuda") + "(", std::format(", {}={})", name, spell_target(fix, *verdict)));
   fix.commit(kDeviceModuleRule, std::format("the target's `{}` is missing, or differs from CUDA's", name));
 }
 
-const Check kDeviceModuleCheck({Kind::Call}, check_device_module);
+const Check kDeviceModuleCheck({Kind::Call}, check_device_module, {Destination::File, Destination::Process});
 
 }  // namespace
 }  // namespace offramp
