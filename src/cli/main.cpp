@@ -93,7 +93,10 @@ Command::Command(const char* name, const char* summary, Action (*add_flags)(CLI:
 
 void add_target_flags(CLI::App& app, TargetChoice& choice) {
   app.add_option("--to", choice.to, "The target; portable is for scan and port")->type_name(listed_choices("targets"));
-  app.add_option("--chip", choice.chip, "The target's chip (default: a2, gaudi2)")->type_name(listed_choices("chips"));
+  std::vector<std::string_view> usual;
+  for (const Row& target : table("targets").rows()) usual.append_range(target.list("chip"));
+  app.add_option("--chip", choice.chip, std::format("The target's chip (default: {})", join(usual, ", ")))
+      ->type_name(listed_choices("chips"));
   app.add_option("-v,--torch", choice.torch, "The PyTorch release on the target (default: the newest known)")
       ->type_name("X.Y");
   app.add_option("--mode", choice.mode, "Gaudi's execution mode (default: eager)")->type_name("{eager,compile,lazy}");

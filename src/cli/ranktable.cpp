@@ -108,7 +108,7 @@ const Command kRankTableCommand("ranktable", "Write or check an HCCL rank table"
   CLI::App* check = app.add_subcommand("check", "Name every fault of a table, with its field and line");
   for (CLI::App* command : {create, check}) {
     command->add_option("--chip", flags->chip,
-                        "910, a2 or a3 (default: a2, or the chip that reads the table's version)");
+                        "The Ascend chip (default: the usual one that reads the table's version)");
   }
   add_new_table_flags(*create, *flags);
   add_path_option(*check, "FILE", flags->checked, "The table")->required();

@@ -1,6 +1,5 @@
 #include "cluster/engine_command.h"
 
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -97,9 +96,7 @@ Words forwarded_variables() {
   Words names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(split(*entry, '=').front());
-    const auto fits = [&](std::string_view pattern) {
-      return fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
-    };
+    const auto fits = [&](std::string_view pattern) { return fits_pattern(name, pattern); };
     if (std::ranges::any_of(patterns, fits)) names.push_back(name);
   }
   std::sort(names.begin(), names.end());

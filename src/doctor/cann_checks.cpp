@@ -61,9 +61,9 @@ void check_kernels(Examination& exam, const fs::path& home) {
       others.empty() && !version.empty()) {
     return exam.add(Health::Pass, "kernels", version);
   }
-  // The package was renamed in CANN 8.5.
   const std::string version = exam.cann_version.empty() ? "*" : shell_line({exam.cann_version});
-  const bool is_old = !exam.cann_version.empty() && version_meets(exam.cann_version, "<8.5");
+  const bool is_old =
+      !exam.cann_version.empty() && version_meets(exam.cann_version, "<" + exam.fact("kernels_renamed_in"));
   const bool can_compile = (*exam.target.chip)["jit_compile"] == "yes";
   exam.add(can_compile ? Health::Warning : Health::Fail, "kernels",
            std::format("the binary kernels package for {} is missing{}{}", chip.title,

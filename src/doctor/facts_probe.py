@@ -20,6 +20,8 @@ UNTRIED = "untried"
 def resolve(name: str) -> Any:
     owner, _, leaf = name.rpartition(".")
     parent = resolve(owner) if owner else None
+    if owner and not hasattr(parent, leaf):  # a package may name a class after the module that holds it
+        parent = importlib.import_module(owner)
     return getattr(parent, leaf) if hasattr(parent, leaf) else importlib.import_module(name)
 
 
@@ -50,6 +52,11 @@ def first_tensor(result: Any) -> torch.Tensor | None:
     return first if isinstance(first, torch.Tensor) else None
 
 
+def is_complex(result: Any) -> bool:
+    tensor = first_tensor(result)
+    return tensor is not None and tensor.is_complex()
+
+
 def ask_name(name: str) -> str:
     try:
         resolve(name)
@@ -61,7 +68,8 @@ def ask_name(name: str) -> str:
 def ask_api(name: str) -> str:
     function = resolve(name) if ask_name(name) == "present" else None
     shape = arguments_for(function) if function else None
-    if not function or not shape:
+    # These take a tensor on the CPU, or give one whose dtype has a fact of its own.
+    if not function or not shape or name.endswith("pin_memory") or is_complex(function(*shape(matrix()))):
         return UNTRIED
     result: Any = first_tensor(function(*shape(matrix().to(DEVICE))))
     result.cpu()
@@ -83,9 +91,10 @@ def ask_autocast(subject: str) -> str:
 
 
 def ask_dtype(name: str) -> str:
-    x = matrix(getattr(torch, name)).to(DEVICE)
     if name == "float64":
+        x = matrix().to(DEVICE).double()
         return "exact" if ((x + 1e-12) - x).cpu().sum().item() > 0 else "narrowed"
+    x = matrix(getattr(torch, name)).to(DEVICE)
     (x * x + x).cpu()
     return "runs"
 

@@ -1,6 +1,4 @@
 // The driver, and the devices that it shows.
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <format>
 
@@ -63,7 +61,7 @@ std::string chip_named(const Target& target, std::string_view name) {
     const Row& chip = *table("chips").find(row.key());
     const auto matches = [&](std::string_view pattern) {
       const std::string glob(pattern);
-      return fnmatch(glob.c_str(), whole.c_str(), 0) == 0 || fnmatch(glob.c_str(), model.c_str(), 0) == 0;
+      return fits_pattern(whole, glob) || fits_pattern(model, glob);
     };
     if (chip["target"] == target.name() &&
         (chip["device_name"] == name || std::ranges::any_of(row.list("names"), matches)))

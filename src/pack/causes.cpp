@@ -22,12 +22,12 @@ std::string time_of(int step) { return step <= 0 ? "before step 1" : std::format
 
 std::string some_keys(const Group& group) {
   constexpr size_t kNamed = 3;
-  std::vector<std::string_view> keys;
-  std::set<std::string_view> all;
+  std::vector<std::string> keys;
+  std::set<std::string_view> seen;
   for (const Difference* difference : group) {
-    if (all.insert(difference->key).second && keys.size() < kNamed) keys.push_back(difference->key);
+    if (seen.insert(difference->key).second) keys.push_back(difference->key);
   }
-  return join(keys, ", ") + (all.size() > kNamed ? std::format(" and {} more", all.size() - kNamed) : "");
+  return first_few(keys, kNamed);
 }
 
 std::string tensor_sentence(const Group& group) {

@@ -1,5 +1,3 @@
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cmath>
 #include <format>
@@ -19,10 +17,6 @@ Severity severity_named(std::string_view name) {
                              : Severity::None;
 }
 
-bool fits_pattern(const std::string& pattern, const std::string& text) {
-  return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-}
-
 // The first row that fits. The table's header explains the patterns.
 const Row& policy_for(Section section, const std::string& key) {
   static const auto patterns = [] {
@@ -37,7 +31,7 @@ const Row& policy_for(Section section, const std::string& key) {
   }();
   std::string name = lower(key.substr(0, key.find('#')));
   if (section != Section::Hyperparameters) name = std::format("{}:{}", section_name(section), name);
-  const auto fits = [&](const auto& pattern) { return fits_pattern(pattern.first, name); };
+  const auto fits = [&](const auto& pattern) { return fits_pattern(name, pattern.first); };
   return *std::find_if(patterns.begin(), patterns.end() - 1, fits)->second;
 }
 
@@ -90,7 +84,7 @@ std::string_view public_version(std::string_view version) { return version.subst
 
 bool is_cuda_package(const std::string& name) {
   const std::vector<Row>& rows = table("requirements").rows();
-  return std::ranges::any_of(rows, [&](const Row& row) { return fits_pattern(std::string(row.key()), name); });
+  return std::ranges::any_of(rows, [&](const Row& row) { return fits_pattern(name, row.key()); });
 }
 
 std::string_view last_name(std::string_view key) { return key.substr(key.rfind('.') + 1); }
@@ -221,7 +215,10 @@ class SettingsJudge {
     } else if (key == "observed.first_loss") {
       const double a = number_in(*bench).value_or(0), b = number_in(*cmp).value_or(0);
       const double tolerance = circumstances_.other_rounding ? 3e-2 : 1e-4;
-      if (circumstances_.device_draws || std::abs(a - b) <= tolerance * std::abs(a)) return Severity::None;
+      // Other random numbers can move one batch's loss far, but not by orders of magnitude.
+      const double most =
+          circumstances_.device_draws ? 1 + 10 * std::min(std::abs(a), std::abs(b)) : tolerance * std::abs(a);
+      if (std::isfinite(a - b) && std::abs(a - b) <= most) return Severity::None;
     }
     if (place_.section == Section::Env) return Severity::Error;
     if (looks_like_path(key, bench) || looks_like_path(key, cmp)) return Severity::Suspect;

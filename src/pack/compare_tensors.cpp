@@ -14,6 +14,7 @@ namespace {
 constexpr double kRoundingShare = 1e-3;
 constexpr double kMagnifiedShare = 0.05;
 constexpr double kOtherArithmeticShare = 0.25;
+constexpr double kOtherDrawsShare = 10;
 
 bool is_exact_type(const TensorFacts& tensor) { return !tensor.dtype.empty() && !tensor.dtype.contains("float"); }
 
@@ -204,7 +205,7 @@ void TensorComparer::compare_weights(const PackPlace& place, const Both<Entry>& 
     } else if (close[i]) {
       add(place.step == 0 && have_hashes(*pair.bench, *pair.cmp) ? Severity::Warning : Severity::None,
           "only by rounding");
-    } else if (place.step > 0 && circumstances_.device_draws) {
+    } else if (place.step > 0 && circumstances_.device_draws && (all_distances == 0 || share <= kOtherDrawsShare)) {
       add(Severity::Warning, "as each device draws its own random numbers; turn dropout off to compare them");
     } else if (const bool is_float = !is_exact_type(*pair.bench);
                is_float && comparable > 0 && magnified && pair.distance <= std::sqrt(all_moves) * kMagnifiedShare) {

@@ -234,6 +234,23 @@ class Comparer {
     return "";
   }
 
+  // The first rank that both packs have, and for which only one has this section.
+  [[nodiscard]] std::string one_sided(Section section) const {
+    const auto ranks_with = [&](const Pack& pack) {
+      std::set<int> ranks;
+      for (const auto& [place, sources] : pack.places()) {
+        if (place.section == section && place.step != kEverywhere) ranks.insert(place.rank);
+      }
+      return ranks;
+    };
+    const std::set<int> bench = ranks_with(packs_.bench), cmp = ranks_with(packs_.cmp);
+    for (const int rank : ranks_.bench) {
+      if (!ranks_.cmp.contains(rank) || bench.contains(rank) == cmp.contains(rank)) continue;
+      return std::format("only {} has it for rank {}", bench.contains(rank) ? "bench" : "cmp", rank);
+    }
+    return "";
+  }
+
   void conclude(Section section) {
     Comparison::Check& check = result_.check(section);
     const auto in_section = [&](const auto& item) { return item.first.section == section; };
@@ -250,7 +267,8 @@ class Comparer {
                    : in_bench != in_cmp ? std::format("only {} has it", in_bench ? "bench" : "cmp")
                                         : "neither pack has it";
     } else if (of_tensors) {
-      check.note = cut_short();
+      check.note = one_sided(section);
+      if (check.note.empty()) check.note = cut_short();
     }
     if (!check.note.empty() && check.status != Status::Error) check.status = Status::Missing;
     if (section == Section::Env && !incomplete_.empty()) check.status = std::max(check.status, Status::Warning);

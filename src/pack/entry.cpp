@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <format>
+#include <nlohmann/json.hpp>
 
 #include "pack/json_nodes.h"
 #include "util/printable.h"
@@ -12,29 +13,30 @@
 namespace offramp {
 namespace {
 
-using Kind = JsonNode::Kind;
+using Kind = FlatJsonNode::Kind;
 
 constexpr int kDeepestNesting = 32;
 constexpr size_t kLongestKey = 1024;
 
-std::string node_text(const JsonNode& node, int depth) {
+std::string node_text(const FlatJsonNode& node, int depth) {
   if (node.kind == Kind::Text || node.kind == Kind::Boolean) return std::string(node.text);
   if (node.kind == Kind::Natural) return std::to_string(node.whole);
   if (node.kind == Kind::Negative) return std::to_string(static_cast<int64_t>(node.whole));
   if (node.kind == Kind::Real) return std::format("{:.15g}", node.number);
   if (node.kind != Kind::Array || depth > kDeepestNesting) return "none";
   std::vector<std::string> items;
-  for (const JsonNode& item : node) items.push_back(node_text(item, depth + 1));
+  for (const FlatJsonNode& item : node) items.push_back(node_text(item, depth + 1));
   return "[" + join(items, ", ") + "]";
 }
 
-bool is_tensor_node(const JsonNode& node) {
-  return std::ranges::all_of(std::array<std::string_view, 4>{"norm", "max", "min", "mean"},
-                             [&](std::string_view name) { return std::ranges::contains(node, name, &JsonNode::name); });
+bool is_tensor_node(const FlatJsonNode& node) {
+  return std::ranges::all_of(std::array<std::string_view, 4>{"norm", "max", "min", "mean"}, [&](std::string_view name) {
+    return std::ranges::contains(node, name, &FlatJsonNode::name);
+  });
 }
 
-void read_tensor(const JsonNode& node, TensorFacts& tensor) {
-  for (const JsonNode& value : node) {
+void read_tensor(const FlatJsonNode& node, TensorFacts& tensor) {
+  for (const FlatJsonNode& value : node) {
     const std::string_view name = value.name;
     if (name == "min") tensor.min = value.number;
     if (name == "max") tensor.max = value.number;
@@ -47,7 +49,7 @@ void read_tensor(const JsonNode& node, TensorFacts& tensor) {
     if (name == "shape") {
       tensor.shape = "[";
       uint64_t count = 1;
-      for (const JsonNode& item : value) {
+      for (const FlatJsonNode& item : value) {
         const uint64_t size = item.kind == Kind::Natural ? item.whole : 0;
         tensor.shape.append(tensor.shape.size() > 1 ? ", " : "").append(std::to_string(size));
         count *= size;
@@ -55,7 +57,7 @@ void read_tensor(const JsonNode& node, TensorFacts& tensor) {
       tensor.shape += ']';
       tensor.count = static_cast<int64_t>(count);
     }
-    for (const JsonNode& item : value) {
+    for (const FlatJsonNode& item : value) {
       if (name == "samples" && item.kind == Kind::Natural) tensor.samples.push_back(static_cast<uint32_t>(item.whole));
       if (name == "sketch" && tensor.sketch_size < tensor.sketch.size())
         tensor.sketch[tensor.sketch_size++] = item.number;
@@ -63,28 +65,25 @@ void read_tensor(const JsonNode& node, TensorFacts& tensor) {
   }
 }
 
-bool flatten_node(const JsonNode& node, std::string key, int depth, Entry& entry) {
+bool flatten_node(const FlatJsonNode& node, std::string key, int depth, Entry& entry) {
   if (depth > kDeepestNesting || key.size() > kLongestKey) return false;
-  const auto descend = [&](std::string_view name, const JsonNode& child) {
+  const auto descend = [&](std::string_view name, const FlatJsonNode& child) {
     return flatten_node(child, depth == 0 ? std::string(name) : std::format("{}.{}", key, name), depth + 1, entry);
   };
   if (node.kind == Kind::Object && depth > 0 && is_tensor_node(node)) {
     read_tensor(node, entry.tensors.emplace_back(TensorFacts{.key = std::move(key)}));
   } else if (node.kind == Kind::Object) {
-    return std::ranges::all_of(node, [&](const JsonNode& member) { return descend(member.name, member); });
-  } else if (std::ranges::contains(node, Kind::Object, &JsonNode::kind)) {
+    return std::ranges::all_of(node, [&](const FlatJsonNode& member) { return descend(member.name, member); });
+  } else if (std::ranges::contains(node, Kind::Object, &FlatJsonNode::kind)) {
     size_t index = 0;
-    return std::ranges::all_of(node, [&](const JsonNode& item) { return descend(std::to_string(index++), item); });
+    return std::ranges::all_of(node, [&](const FlatJsonNode& item) { return descend(std::to_string(index++), item); });
   } else {
     entry.settings[key] = node_text(node, depth);
   }
   return true;
 }
 
-// printable() leaves no control character but the tab.
-std::string json_string(std::string_view text) {
-  return '"' + replace_all(replace_all(replace_all(printable(text), "\\", "\\\\"), "\"", "\\\""), "\t", "\\t") + '"';
-}
+std::string json_string(std::string_view text) { return nlohmann::json(printable(text)).dump(); }
 
 std::string json_number(double number) { return std::isfinite(number) ? std::format("{:.10g}", number) : "null"; }
 
@@ -112,11 +111,11 @@ std::string Entry::setting(const std::string& key) const {
 }
 
 std::optional<Entry> parse_entry(std::string json) {
-  const std::vector<JsonNode> nodes = parse_json_nodes(json);
+  const std::vector<FlatJsonNode> nodes = parse_json_nodes(json);
   if (nodes.empty() || nodes.front().kind != Kind::Object) return std::nullopt;
-  const JsonNode& root = nodes.front();
+  const FlatJsonNode& root = nodes.front();
   Entry entry;
-  entry.tensors.reserve(std::ranges::count(root, Kind::Object, &JsonNode::kind));
+  entry.tensors.reserve(std::ranges::count(root, Kind::Object, &FlatJsonNode::kind));
   if (!flatten_node(root, "", 0, entry)) return std::nullopt;
   return entry;
 }

@@ -11,35 +11,39 @@ namespace {
 // The capitalised members are those that RapidJSON calls.
 class NodeCollector {
  public:
-  std::vector<JsonNode> nodes;
+  std::vector<FlatJsonNode> nodes;
 
-  bool Null() { return add({JsonNode::Kind::Null}); }
-  bool Bool(bool value) { return add({.kind = JsonNode::Kind::Boolean, .text = value ? "true" : "false"}); }
+  bool Null() { return add({FlatJsonNode::Kind::Null}); }
+  bool Bool(bool value) { return add({.kind = FlatJsonNode::Kind::Boolean, .text = value ? "true" : "false"}); }
   bool Int(int value) { return Int64(value); }
   bool Uint(unsigned value) { return Uint64(value); }
-  bool Int64(int64_t value) { return add_whole(value < 0 ? JsonNode::Kind::Negative : JsonNode::Kind::Natural, value); }
-  bool Uint64(uint64_t value) { return add_whole(JsonNode::Kind::Natural, value); }
-  bool Double(double value) { return add({.kind = JsonNode::Kind::Real, .number = value}); }
+  bool Int64(int64_t value) {
+    return add_whole(value < 0 ? FlatJsonNode::Kind::Negative : FlatJsonNode::Kind::Natural, value);
+  }
+  bool Uint64(uint64_t value) { return add_whole(FlatJsonNode::Kind::Natural, value); }
+  bool Double(double value) { return add({.kind = FlatJsonNode::Kind::Real, .number = value}); }
   bool RawNumber(const char* text, size_t size, bool copy) { return String(text, size, copy); }
-  bool String(const char* text, size_t size, bool) { return add({.kind = JsonNode::Kind::Text, .text = {text, size}}); }
+  bool String(const char* text, size_t size, bool) {
+    return add({.kind = FlatJsonNode::Kind::Text, .text = {text, size}});
+  }
   bool Key(const char* text, size_t size, bool) {
     next_name_ = {text, size};
     return true;
   }
-  bool StartObject() { return open(JsonNode::Kind::Object); }
+  bool StartObject() { return open(FlatJsonNode::Kind::Object); }
   bool EndObject(size_t) { return close(); }
-  bool StartArray() { return open(JsonNode::Kind::Array); }
+  bool StartArray() { return open(FlatJsonNode::Kind::Array); }
   bool EndArray(size_t) { return close(); }
 
  private:
-  bool add(const JsonNode& node) {
+  bool add(const FlatJsonNode& node) {
     nodes.emplace_back(node).name = std::exchange(next_name_, {});
     return true;
   }
-  bool add_whole(JsonNode::Kind kind, auto value) {
+  bool add_whole(FlatJsonNode::Kind kind, auto value) {
     return add({.kind = kind, .number = static_cast<double>(value), .whole = static_cast<uint64_t>(value)});
   }
-  bool open(JsonNode::Kind kind) {
+  bool open(FlatJsonNode::Kind kind) {
     unclosed_.push_back(nodes.size());
     return add({kind});
   }
@@ -55,7 +59,7 @@ class NodeCollector {
 
 }  // namespace
 
-std::vector<JsonNode> parse_json_nodes(std::string& json) {
+std::vector<FlatJsonNode> parse_json_nodes(std::string& json) {
   constexpr unsigned kFlags =
       rapidjson::kParseInsituFlag | rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag;
   constexpr size_t kUsualBytesPerValue = 12;

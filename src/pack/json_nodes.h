@@ -11,15 +11,15 @@
 namespace offramp {
 
 // What a value holds follows it in the list. As a range, it gives its members or items.
-struct JsonNode {
+struct FlatJsonNode {
   enum class Kind : uint8_t { Null, Boolean, Natural, Negative, Real, Text, Array, Object };
 
   struct Iterator {
-    using value_type = JsonNode;
+    using value_type = FlatJsonNode;
     using difference_type = std::ptrdiff_t;
-    const JsonNode* node;
+    const FlatJsonNode* node;
 
-    const JsonNode& operator*() const { return *node; }
+    const FlatJsonNode& operator*() const { return *node; }
     Iterator& operator++() { return *this = node->end(); }
     Iterator operator++(int) { return {std::exchange(node, node->end().node)}; }
     bool operator==(const Iterator&) const = default;
@@ -37,6 +37,6 @@ struct JsonNode {
 };
 
 // The root comes first; none if `json` is not JSON. It is overwritten, and the nodes point into it.
-std::vector<JsonNode> parse_json_nodes(std::string& json);
+std::vector<FlatJsonNode> parse_json_nodes(std::string& json);
 
 }  // namespace offramp

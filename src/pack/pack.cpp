@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <format>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "pack/msprobe.h"
 #include "util/files.h"
+#include "util/printable.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -64,8 +66,6 @@ void strip_wrappers(const PackPlace& place, Entry& entry) {
   }
 }
 
-int whole_number(const std::string& text) { return is_digits(text) && text.size() < 10 ? std::stoi(text) : 0; }
-
 }  // namespace
 
 std::optional<Section> section_named(std::string_view name) {
@@ -77,10 +77,14 @@ std::optional<Section> section_named(std::string_view name) {
 void write_pack(const std::filesystem::path& path, const Manifest& manifest, const PackEntries& entries) {
   std::map<std::string, std::string> files;
   for (const auto& [place, entry] : entries) files[member_name(place)] = format_entry(entry);
-  const std::string rest = format_entry({{{"producer", "offramp " OFFRAMP_VERSION}, {"problems", manifest.problems}}});
-  files[kManifestFile] = std::format(
-      "{{\n\"format\": \"{}\",\n\"version\": {},\n\"has_command\": {},\n\"steps\": {},\n\"command_status\": {},{}",
-      kFormatName, kPackVersion, manifest.has_command, manifest.steps, manifest.command_status, rest.substr(1));
+  const nlohmann::ordered_json members = {{"format", kFormatName},
+                                          {"version", kPackVersion},
+                                          {"has_command", manifest.has_command},
+                                          {"steps", manifest.steps},
+                                          {"command_status", manifest.command_status},
+                                          {"problems", printable(manifest.problems)},
+                                          {"producer", "offramp " OFFRAMP_VERSION}};
+  files[kManifestFile] = members.dump(0);
   write_zip(path, files);
 }
 
@@ -103,11 +107,11 @@ void Pack::read_manifest() {
     zip_.refuse(std::format("its format version {} is newer than this offramp reads ({}); upgrade offramp", version,
                             kPackVersion));
   }
-  if (entry.setting("format") != kFormatName || whole_number(version) < 1) {
+  if (entry.setting("format") != kFormatName || whole_number(version).value_or(0) < 1) {
     zip_.refuse("its manifest names no format version of an offramp pack");
   }
-  manifest_ = {entry.setting("has_command") != "false", whole_number(entry.setting("steps")),
-               whole_number(entry.setting("command_status")), entry.setting("problems")};
+  manifest_ = {entry.setting("has_command") != "false", whole_number(entry.setting("steps")).value_or(0),
+               whole_number(entry.setting("command_status")).value_or(0), entry.setting("problems")};
 }
 
 Entry Pack::parse(const std::string& member, std::string text) const {

@@ -1,7 +1,5 @@
 #include "project/ignore.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <optional>
 #include <span>
@@ -20,7 +18,7 @@ bool segments_match(std::span<const std::string> pattern, std::span<const std::s
   while (name < names.size()) {
     if (at < pattern.size() && pattern[at] == "**") {
       retry = {++at, name};
-    } else if (at < pattern.size() && fnmatch(pattern[at].c_str(), names[name].c_str(), 0) == 0) {
+    } else if (at < pattern.size() && fits_pattern(names[name], pattern[at])) {
       ++at;
       ++name;
     } else if (retry) {

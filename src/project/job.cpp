@@ -64,11 +64,6 @@ ProjectSurvey run_plan(JobPlan& plan) {
   return survey_project(std::move(plan.tree), options, plan.torch_chosen);
 }
 
-std::string first_few(std::span<const std::string> items, size_t most) {
-  if (items.size() <= most) return join(items, ", ");
-  return std::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
-}
-
 std::string frameworks_checked(const Target& target, const ProjectSurvey& survey) {
   std::set<std::string> releases;
   for (const auto& [api, uses] : survey.apis) releases.insert("TensorFlow " + api[1]);

@@ -56,6 +56,9 @@ void outline_arguments(const std::vector<std::string_view>& words, Outline& outl
       outline.settings.push_back({setting_key(key), value_or_default(words[i].substr(key.size() + 1)), origin, proven});
     } else if ((is_flag || yacs_key) && i + 1 < words.size() && !words[i + 1].starts_with('-')) {
       outline.settings.push_back({setting_key(key), value_or_default(words[i + 1]), origin, proven});
+      for (size_t next = i + 2; is_flag && next < words.size() && words[next].starts_with("cuda:"); ++next) {
+        outline.settings.push_back({setting_key(key), words[next], origin, proven});
+      }
     } else if (is_flag) {
       outline.settings.push_back({setting_key(key), key.substr(key.size()), origin, proven});
     }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "rehearsal/judge.h"
+#include "rules/engine/support_module.h"
 #include "rules/python.h"
 #include "util/text.h"
 
@@ -43,7 +44,7 @@ void judge_coverage(const Run& run, RunFindings& findings) {
   std::map<std::string, FileCoverage> files;
   for (const Event& file : run.all("file")) {
     // The port's support module has branches for every case.
-    if (file.path.ends_with("/device_compat.py") || file.path.contains("/npu_compat")) continue;
+    if (is_support_module(file.path)) continue;
     for (const std::string_view line : split(file.detail, ',')) {
       files[file.path].executable.insert(leading_number<int>(line));
     }

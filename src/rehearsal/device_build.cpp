@@ -21,7 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr TorchVersion kOldestTorch = {2, 7};
 constexpr std::string_view kDeviceSources = "src/device/";
 
 std::string digest(std::string_view bytes) { return std::format("{:016x}", std::hash<std::string_view>()(bytes)); }

@@ -5,7 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "targets/target.h"
+
 namespace offramp {
+
+inline constexpr TorchVersion kOldestTorch = {2, 7};
 
 // The command that runs the C++ compiler. Throws Error.
 std::vector<std::string> find_compiler();

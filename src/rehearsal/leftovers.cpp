@@ -2,6 +2,7 @@
 #include <format>
 
 #include "rehearsal/judge.h"
+#include "rules/engine/support_module.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -79,7 +80,7 @@ void judge_leftovers(const Run& run, RunFindings& findings) {
   for (const Event& query : run.all("cuda-query")) {
     // Portable code asks for each vendor in turn.
     const std::string nearby = findings.lines_around(query, 6);
-    if (query.path.ends_with("device_compat.py") || nearby.contains(std::format("{}.is_available", device))) continue;
+    if (is_support_module(query.path) || nearby.contains(std::format("{}.is_available", device))) continue;
     missed_cuda = true;
     findings.add(kCudaQuery, Level::Review, query, query.subject + " finds no CUDA here" + times(query.count),
                  std::format("ask torch.{}, if the code behind it is meant for any accelerator", device));

@@ -5,6 +5,7 @@
 #include <format>
 
 #include "rehearsal/chip_facts.h"
+#include "rehearsal/device_build.h"
 #include "rehearsal/judge.h"
 #include "rehearsal/originals.h"
 #include "rehearsal/stalls.h"
@@ -54,7 +55,7 @@ std::map<std::string, std::string> hook_settings(const Rehearsal& rehearsal) {
 
 // Libraries look for the vendor's package by its metadata too. This also hides the entry points of a real one.
 void write_package_metadata(const Session& session, const Target& target) {
-  const std::string_view name = target.vendor == Vendor::Ascend ? "torch_npu" : "habana_torch_plugin";
+  const std::string name = installation_fact(std::format("{}.distribution", target.name()));
   session.write(std::format("{}-{}.dist-info/METADATA", name, vendor_version(target)),
                 std::format("Metadata-Version: 2.1\nName: {}\nVersion: {}\n", name, vendor_version(target)));
 }
@@ -63,8 +64,8 @@ void check_usable(const Run& run) {
   if (const auto causes = run.all("unusable"); !causes.empty()) throw Error(causes.front().subject);
   if (const auto lacking = run.all("no-torch");
       !lacking.empty() && run.all("torch").empty() && run.all("tensorflow").empty()) {
-    throw Error(std::format("torch is not installed for {}; a rehearsal needs torch 2.7 or later there",
-                            lacking.front().subject));
+    throw Error(std::format("torch is not installed for {}; a rehearsal needs torch {} or later there",
+                            lacking.front().subject, kOldestTorch.text()));
   }
 }
 

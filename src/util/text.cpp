@@ -1,5 +1,9 @@
 #include "util/text.h"
 
+#include <fnmatch.h>
+
+#include <format>
+
 #include <algorithm>
 
 namespace offramp {
@@ -52,6 +56,15 @@ bool is_digits(std::string_view text) {
 
 std::optional<int> whole_number(std::string_view text) {
   return is_digits(text) && text.size() <= 9 ? std::optional(leading_number<int>(text)) : std::nullopt;
+}
+
+bool fits_pattern(std::string_view text, std::string_view pattern) {
+  return fnmatch(std::string(pattern).c_str(), std::string(text).c_str(), 0) == 0;
+}
+
+std::string first_few(std::span<const std::string> items, size_t most) {
+  if (items.size() <= most) return join(items, ", ");
+  return std::format("{} and {} more", join(items.first(most), ", "), items.size() - most);
 }
 
 std::string counted(int64_t count, std::string_view noun) {

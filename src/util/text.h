@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,10 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 bool is_digits(std::string_view text);
 // The value of up to nine digits.
 std::optional<int> whole_number(std::string_view text);
+// Whether a shell's pattern, such as `nvidia-*`, matches all of `text`.
+bool fits_pattern(std::string_view text, std::string_view pattern);
+// "a, b and 3 more".
+std::string first_few(std::span<const std::string> items, size_t most);
 // "1 file", "2 files".
 std::string counted(int64_t count, std::string_view noun);
 

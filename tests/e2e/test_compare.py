@@ -112,10 +112,33 @@ def test_a_run_that_ended_early_does_not_pass(offramp, tmp_path):
     assert statuses(offramp("compare", RELEASED, "short.zip", "--format", "json", status=1))["weights"] == "missing"
 
 
+@pytest.mark.parametrize("lost", ["weights", "dataset"])
+def test_a_rank_without_a_section_does_not_pass(offramp, tmp_path, lost):
+    def add_rank(files, without="nothing"):
+        ranked = [name for name in files if "rank0" in name and not name.startswith(without)]
+        files |= {name.replace("rank0", "rank1"): files[name] for name in ranked}
+
+    changed_pack(tmp_path / "whole.zip", add_rank)
+    changed_pack(tmp_path / "part.zip", lambda files: add_rank(files, lost))
+    assert statuses(offramp("compare", "whole.zip", "part.zip", "--format", "json", status=1))[lost] == "missing"
+
+
+@pytest.mark.parametrize(("loss", "status"), [("3.1", 0), ("9000", 1), ("nan", 1), ("inf", 1)])
+def test_other_random_numbers_excuse_only_a_likely_loss(offramp, tmp_path, loss, status):
+    for device, value in (("cpu", "2.3"), ("npu", loss)):
+        files = contents(RELEASED)
+        files["env/rank0.json"]["device.type"] = device
+        files["random/rank0.json"]["device_draws"] = "true"
+        files["hyperparameters/rank0.json"]["observed.first_loss"] = value
+        write_pack(tmp_path / f"{device}.zip", files)
+    offramp("compare", "cpu.zip", "npu.zip", status=status)
+
+
 @pytest.mark.parametrize(
     "device, draws, share, status",
     [("cpu", False, 1e-5, "pass"), ("cpu", False, 0.02, "error"), ("npu", False, 0.02, "pass"),
-     ("npu", False, 0.2, "warning"), ("npu", False, 1, "error"), ("npu", True, 1, "warning")],
+     ("npu", False, 0.2, "warning"), ("npu", False, 1, "error"), ("npu", True, 1, "warning"),
+     ("npu", True, 1000, "error")],
 )  # fmt: skip
 def test_how_far_weights_may_part(offramp, tmp_path, device, draws, share, status):
     def change(files):

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from offramp.hooks.patches import around
 from offramp.hooks.sites import Site, direct_site, find_site
 from offramp.rehearsal import compilers, device, library, loops, session
+from offramp.rehearsal.packages import is_set
 
 _card = -1
 _lazy = False
@@ -23,12 +24,8 @@ _graphs: set[tuple[Site, int]] = set()
 _closures: list[Any] = []
 
 
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "0").lower() in ("1", "true")
-
-
 def autoload() -> None:
-    if os.environ.get("PT_HPU_AUTOLOAD", "0" if _is_set("PT_HPU_LAZY_MODE") else "1") == "1":
+    if os.environ.get("PT_HPU_AUTOLOAD", "0" if is_set("PT_HPU_LAZY_MODE") else "1") == "1":
         importlib.import_module("habana_frameworks.torch")
 
 
@@ -36,10 +33,10 @@ def on_import(module: Any) -> None:
     global _lazy
     if module.__name__ != "habana_frameworks.torch":
         return
-    _lazy = _is_set("PT_HPU_LAZY_MODE")
+    _lazy = is_set("PT_HPU_LAZY_MODE")
     device.install(module.hpu, "lazy" if _lazy else "eager")
     library.switch("lazy", _lazy)
-    library.switch("narrow_int64", _lazy and not _is_set("PT_ENABLE_INT64_SUPPORT"))
+    library.switch("narrow_int64", _lazy and not is_set("PT_ENABLE_INT64_SUPPORT"))
     session.write("mode", "lazy" if _lazy else "eager")
     initialize_distributed()
     _wrap_torch()
@@ -233,11 +230,12 @@ def pool_size(place: Any = None) -> int:
     return memory_stats(place)["Limit"]
 
 
-DeviceType = enum.IntEnum("DeviceType", {"synDeviceGaudi": 2, "synDeviceGaudi2": 4, "synDeviceGaudi3": 5})
+_TYPES = {f"synDevice{row['title']}": int(row["number"]) for row in session.table("gaudi/device-types")}
+DeviceType = enum.IntEnum("DeviceType", _TYPES)  # type: ignore[misc]
 
 
 def device_type() -> int:
-    return DeviceType[f"synDevice{session.settings['chip'].capitalize()}"]
+    return DeviceType[f"synDevice{session.settings['title']}"]
 
 
 def __getattr__(name: str) -> Any:

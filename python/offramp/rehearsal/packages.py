@@ -23,6 +23,10 @@ def offer(session: Session) -> None:
             sys.modules[other] = None  # type: ignore[assignment]
 
 
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "0").lower() in ("1", "true")
+
+
 def vendor() -> Any:
     return importlib.import_module(f"offramp.rehearsal.{_session.settings['target']}")
 
@@ -46,7 +50,7 @@ class _Package:
             for row in _session.table(f"{_session.settings['target']}/names"):
                 owner, _, leaf = row["name"].rpartition(".")
                 self._modules.setdefault(owner, {})[leaf] = row
-        here = "lazy" if os.environ.get("PT_HPU_LAZY_MODE", "0") != "0" else "eager", _session.settings["torch"]
+        here = "lazy" if is_set("PT_HPU_LAZY_MODE") else "eager", _session.settings["torch"]
         rows = self._modules.get(module, {})
         return {leaf: row for leaf, row in rows.items() if not set(here) & set(row["absent"].split(","))}
 

@@ -83,15 +83,14 @@ int Fix::order_around(Node node) {
 
 void Fix::wrap(Node node, std::string before, std::string after) {
   const int order = order_around(node);
+  // `return(x)` and `else"cuda"` need a space once a name follows the keyword.
+  const char previous = node.begin() == 0 ? ' ' : node.tree().source()[node.begin() - 1];
+  if (!before.empty() && previous >= 'a' && previous <= 'z') before.insert(0, " ");
   if (!before.empty()) edits_.push_back({node.begin(), node.begin(), std::move(before), -order});
   if (!after.empty()) edits_.push_back({node.end(), node.end(), std::move(after), order});
 }
 
-void Fix::pass_through(Node node, std::string_view function) {
-  // `return(x)` and `else"cuda"` need a space once a name follows the keyword.
-  const char before = node.begin() == 0 ? ' ' : node.tree().source()[node.begin() - 1];
-  wrap(node, std::format("{}{}(", before >= 'a' && before <= 'z' ? " " : "", function), ")");
-}
+void Fix::pass_through(Node node, std::string_view function) { wrap(node, std::format("{}(", function), ")"); }
 
 void Fix::call_as_function(Node call, std::string_view function) {
   const Node object = receiver(call);

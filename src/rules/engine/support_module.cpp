@@ -96,6 +96,12 @@ std::string support_module_name(Stack stack, int attempt) {
   return attempt == 1 ? name : std::format("{}_{}", name, attempt);
 }
 
+bool is_support_module(const std::filesystem::path& path) {
+  return std::ranges::any_of(std::array{Stack::Torch, Stack::Eager}, [&](Stack stack) {
+    return path.filename().native().starts_with(support_module_name(stack, 1));
+  });
+}
+
 SupportModule::SupportModule(const std::vector<PythonSource>& sources, const CheckOptions& options, Stack stack)
     : target_(options.target),
       stack_(stack),

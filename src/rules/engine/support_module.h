@@ -1,12 +1,16 @@
 // The small module that a port adds to the user's tree, cut from src/rules/support/ to what is used.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <set>
 
 #include "rules/python.h"
 
 namespace offramp {
+
+// Whether `path` has a name that a port gives to a support module.
+bool is_support_module(const std::filesystem::path& path);
 
 class SupportModule {
  public:

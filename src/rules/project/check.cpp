@@ -54,12 +54,6 @@ void FileCheck::run_rules() {
   for (const auto check : file_rules()) check(*this);
 }
 
-bool fits_pattern(std::string_view text, std::string_view pattern) {
-  const size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return text == pattern;
-  return text.starts_with(pattern.substr(0, star)) && text.substr(star).ends_with(pattern.substr(star + 1));
-}
-
 bool key_ends_with(std::string_view key, std::string_view ending) {
   return key.ends_with(ending) && (key.size() == ending.size() || key[key.size() - ending.size() - 1] == '.');
 }

@@ -42,9 +42,6 @@ struct FileRule {
   explicit FileRule(void (*check)(FileCheck&));
 };
 
-// Whether `text` is `pattern`, in which one `*` may stand for anything.
-bool fits_pattern(std::string_view text, std::string_view pattern);
-
 // Whether a dotted key's last names are `ending`.
 bool key_ends_with(std::string_view key, std::string_view ending);
 

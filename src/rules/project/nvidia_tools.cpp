@@ -1,6 +1,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "rules/project/check.h"
 #include "util/text.h"
@@ -16,13 +17,28 @@ const Rule kNvidiaTool({
     .source = "cann,gaudi-docs",
 });
 
+// The row of data/<vendor>/tools.tsv that has the counterpart of a program, if it is NVIDIA's.
+std::string_view job_of_tool(std::string_view program) {
+  const std::string_view name = split(program, '/').back();
+  if (one_of(name, {"nvidia-smi", "nvtop", "nvitop", "gpustat"})) return "monitor";
+  if (one_of(name, {"nsys", "ncu", "nvprof"})) return "profiler";
+  return name == "nvcc" ? "compiler" : "";
+}
+
+bool starts_another(std::string_view word) {
+  return one_of(word, {"srun", "sudo", "time", "watch", "nohup", "exec", "env", "timeout", "ssh", "xargs", "nice",
+                       "mpirun", "numactl"});
+}
+
 // The program that a command runs, past any that only start another.
 std::string_view program_of(const std::vector<std::string_view>& words) {
-  if (!one_of(words.front(), {"srun", "sudo", "time", "watch", "nohup", "exec", "env"})) return words.front();
-  const auto program = std::find_if(words.begin() + 1, words.end(), [](std::string_view word) {
-    return !word.starts_with('-') && !word.contains("=") && !is_digits(word);
-  });
-  return program == words.end() ? words.front() : *program;
+  if (!starts_another(words.front())) return words.front();
+  for (const auto [previous, word] : words | std::views::pairwise) {
+    const bool is_argument = word.find_first_of("-$0123456789") == 0 || word.contains("=") || previous == "ssh" ||
+                             (previous.starts_with('-') && previous.size() == 2);
+    if (!job_of_tool(word).empty() || !(is_argument || starts_another(word))) return word;
+  }
+  return words.front();
 }
 
 const FileRule kCheckNvidiaTools([](FileCheck& file) {
@@ -34,11 +50,10 @@ const FileRule kCheckNvidiaTools([](FileCheck& file) {
   for (const Outline::Command& command : file.outline.commands) {
     const std::string_view program = program_of(command.words);
     const std::string_view name = split(program, '/').back();
-    const bool monitors = one_of(name, {"nvidia-smi", "nvtop", "nvitop", "gpustat"});
-    const bool profiles = one_of(name, {"nsys", "ncu", "nvprof"});
-    if (!monitors && !profiles && name != "nvcc") continue;
+    const std::string_view job = job_of_tool(program);
+    if (job.empty()) continue;
     const std::string message = std::format("`{}` works with NVIDIA cards alone", name);
-    const std::string remedy = file.vendor_advice(monitors ? "monitor" : profiles ? "profiler" : "compiler");
+    const std::string remedy = file.vendor_advice(job);
     const bool only_shown = name == "nvidia-smi" && command.words.size() == 1 && !command.captured;
     if (probed.contains(program)) {
       file.report(kNvidiaTool, Level::Review, file.offset(program),

@@ -27,7 +27,7 @@ void check_collective(Context& context, Node node) {
     return;
   }
   if (call && one_of(leaf_of(api), {"all_reduce", "reduce"})) {
-    const TensorFacts input = tensor_facts(context, argument(call, 0, "tensor"));
+    const TensorGuess input = tensor_facts(context, argument(call, 0, "tensor"));
     if (input.place == Place::Device) limit = input.dtype;
   }
   if (limit.empty()) return;

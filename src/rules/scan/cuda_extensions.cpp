@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <format>
 
+#include "rules/engine/optional_imports.h"
 #include "rules/scan/beyond_python.h"
-#include "rules/scan/guards.h"
 #include "rules/scan/kernels.h"
 #include "util/text.h"
 

@@ -1,7 +1,7 @@
 #include <format>
 
+#include "rules/engine/optional_imports.h"
 #include "rules/scan/beyond_python.h"
-#include "rules/scan/guards.h"
 #include "rules/scan/package_graph.h"
 #include "util/text.h"
 

@@ -22,7 +22,7 @@ bool waits_for_device(Context& context, Node call) {
   const std::string_view name = context.called(call);
   if (is_framework_name(name) && leaf_of(name) == "synchronize") return true;
   if (one_of(name, {"builtins.float", "builtins.int"})) {
-    const TensorFacts value = tensor_facts(context, argument(call, 0));
+    const TensorGuess value = tensor_facts(context, argument(call, 0));
     return value.place != Place::Host && (value.is_tensor || last_name(argument(call, 0)) == "loss");
   }
   if (!receiver(call) || argument(call, 0) || !one_of(callee_name(call), {"item", "tolist", "cpu"})) return false;

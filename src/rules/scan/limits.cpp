@@ -15,7 +15,7 @@ const Row* row_for(Context& context, const Table& rows, std::string_view key, co
     if (condition == "!lazy") return target.mode != Mode::Lazy;
     if (condition.starts_with('!')) return condition.substr(1) != chip;
     if (condition.starts_with("dtype=")) {
-      const TensorFacts input = tensor_facts(context, first_input(context, call));
+      const TensorGuess input = tensor_facts(context, first_input(context, call));
       return input.place != Place::Host && condition.ends_with(std::format("={}", input.dtype));
     }
     return condition == chip || arguments_meet(call, condition);

@@ -65,7 +65,7 @@ void report_unknown(Context& context, Node call) {
               "Run it under `offramp rehearse`, which sees the operators behind it.");
 }
 
-void report_support(Context& context, Node call, const Row& api, const Target& vendor, const TensorFacts& input) {
+void report_support(Context& context, Node call, const Row& api, const Target& vendor, const TensorGuess& input) {
   using Grade = ApiSupport::Grade;
   const ApiSupport support = api_support(api, vendor, input.dtype);
   if (support.grade == Grade::Fine) return;
@@ -91,7 +91,7 @@ void report_support(Context& context, Node call, const Row& api, const Target& v
 void check_operator_support(Context& context, Node call) {
   static const Table& kinds = table("torch/tensor-kinds");
   const auto vendors = [&] { return context.target().vendors(); };
-  std::optional<TensorFacts> input;
+  std::optional<TensorGuess> input;
   const std::string name = torch_api_called(context, call, [&](std::string_view candidate) {
     const Row* api = find_api(candidate);
     if (api == nullptr || (*api)["operators"].empty()) return false;

@@ -52,7 +52,7 @@ class TensorTracer {
  public:
   explicit TensorTracer(Context& context) : context_(context) {}
 
-  TensorFacts trace(Node node) {
+  TensorGuess trace(Node node) {
     if (--steps_ < 0) return {};
     node = unwrap(node);
     switch (node.kind()) {
@@ -61,7 +61,7 @@ class TensorTracer {
       case Kind::Attribute: {
         const Node holder = context_.scopes().class_of_self(node.first());
         if (holder) return agreed(context_.scopes().fields(holder, last_name(node)));
-        return one_of(last_name(node), {"T", "mT", "data", "grad"}) ? trace(node.first()) : TensorFacts();
+        return one_of(last_name(node), {"T", "mT", "data", "grad"}) ? trace(node.first()) : TensorGuess();
       }
       case Kind::Subscript:
       case Kind::Unary:
@@ -86,11 +86,11 @@ class TensorTracer {
 
  private:
   // One tensor on the device puts the result there; it is on the host only if all are.
-  TensorFacts mixed(Node::Range parts) {
-    TensorFacts result{.place = Place::Host};
+  TensorGuess mixed(Node::Range parts) {
+    TensorGuess result{.place = Place::Host};
     for (const Node part : parts) {
       if (part.is(Kind::Keyword) && !one_of(part.first().text(), {"input", "tensors"})) continue;
-      const TensorFacts facts = trace(part);
+      const TensorGuess facts = trace(part);
       result.is_tensor |= facts.is_tensor;
       if (facts.place != Place::Host) result.place = facts.place;
       if (result.place == Place::Device) break;
@@ -98,10 +98,10 @@ class TensorTracer {
     return result;
   }
 
-  TensorFacts agreed(const std::vector<const Binding*>& bindings) {
-    std::optional<TensorFacts> result;
+  TensorGuess agreed(const std::vector<const Binding*>& bindings) {
+    std::optional<TensorGuess> result;
     for (const Binding* binding : bindings) {
-      TensorFacts facts;
+      TensorGuess facts;
       if (binding->how == Binding::Assigned) facts = trace(binding->value);
       if (binding->how == Binding::Parameter) facts.is_tensor = binding->value[Field::Type].text().ends_with("Tensor");
       if (result && result->place != facts.place) facts.place = Place::Unknown;
@@ -109,10 +109,10 @@ class TensorTracer {
       facts.is_tensor |= result && result->is_tensor;
       result = facts;
     }
-    return result.value_or(TensorFacts());
+    return result.value_or(TensorGuess());
   }
 
-  TensorFacts trace_function(Node call, std::string_view name) {
+  TensorGuess trace_function(Node call, std::string_view name) {
     const std::string_view leaf = leaf_of(name);
     const bool creates = leaf.ends_with("_window") || leaf.ends_with("Tensor") ||
                          one_of(leaf, {"tensor", "zeros", "ones", "empty", "full", "arange", "linspace", "logspace",
@@ -124,10 +124,10 @@ class TensorTracer {
     return {true, moved_by_default || has_splat(call) ? Place::Unknown : Place::Host};
   }
 
-  TensorFacts trace_call(Node call) {
+  TensorGuess trace_call(Node call) {
     const std::string_view name = context_.called(call);
     const std::string_view method = callee_name(call);
-    TensorFacts facts;
+    TensorGuess facts;
     if (is_under(name, "torch") && !name.contains("(")) {
       const bool computes = one_of(owner_of(name), {"torch", "torch.fft", "torch.linalg", "torch.special",
                                                     "torch.sparse", "torch.nn.functional"});
@@ -186,7 +186,7 @@ bool is_tensor_method(Context& context, Node call) {
 
 }  // namespace
 
-TensorFacts tensor_facts(Context& context, Node expression) { return TensorTracer(context).trace(expression); }
+TensorGuess tensor_facts(Context& context, Node expression) { return TensorTracer(context).trace(expression); }
 
 Place final_place(Context& context, Node call) {
   const Place own = tensor_facts(context, call).place;

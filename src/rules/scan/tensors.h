@@ -7,14 +7,14 @@ namespace offramp {
 
 enum class Place : uint8_t { Unknown, Host, Device };
 
-struct TensorFacts {
+struct TensorGuess {
   bool is_tensor = false;
   Place place = Place::Unknown;
   std::string_view dtype;  // as PyTorch prints it, such as "float64"; empty if unknown
 };
 
 // Follows an expression back through the assignments of its own file, for a bounded number of steps.
-TensorFacts tensor_facts(Context& context, Node expression);
+TensorGuess tensor_facts(Context& context, Node expression);
 // Where the result of `call` ends up: `torch.zeros(3).to(device)` is on the device.
 Place final_place(Context& context, Node call);
 // A call's first tensor: the receiver of a method, or the first argument of a function.

@@ -1,6 +1,6 @@
 #include <format>
 
-#include "rules/scan/guards.h"
+#include "rules/engine/optional_imports.h"
 #include "util/text.h"
 
 namespace offramp {

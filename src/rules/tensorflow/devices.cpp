@@ -37,6 +37,13 @@ bool lists_gpu_names(Node function) {
          result.is(Kind::ListComprehension) && last_name(result.first()) == "name" && names_gpu(result);
 }
 
+// '/gpu:0', or a template for one, without a job or task.
+bool is_local_device_name(Node name) {
+  while (name.is(Kind::Binary)) name = name.first();
+  if (callee_name(name) == "format") name = receiver(name);
+  return name.is(Kind::String) && names_gpu(name) && !has_word(name.text(), "job") && !has_word(name.text(), "task");
+}
+
 void check_gpu_call(TensorFlowFile& file, Node call) {
   const std::string_view name = file.called(call), leaf = leaf_of(name);
   if (name.starts_with("tf.config.") && one_of(leaf, {"set_memory_growth", "set_virtual_device_configuration",
@@ -44,7 +51,11 @@ void check_gpu_call(TensorFlowFile& file, Node call) {
     return remove_gpu_setting(file, call);
   }
   const Node device = argument(call, 0, "device_name");
-  if (name == "tf.device" && names_gpu(device) && !device.is(Kind::Conditional)) {
+  const bool places_on_gpu = name == "tf.device" && names_gpu(device) && !device.is(Kind::Conditional);
+  if (places_on_gpu && !is_local_device_name(unwrap(device))) {
+    file.context.report(kGpuSetUp, Level::Review, device, "this names a GPU, which Ascend lacks",
+                        "Name the CPU device in its place: the NPU takes that one's work.");
+  } else if (places_on_gpu) {
     Fix fix = file.fix(device);
     fix.replace(device, fix.quoted("/cpu:0"));
     fix.commit(kGpuSetUp, "this names a GPU, and the NPU takes the work of the CPU device");

@@ -25,6 +25,7 @@ struct Formula {
   Node parameter;
   double input;
   int budget = 200;
+  std::set<uint32_t> steps;  // the assignments that were followed
 
   double value(Node node) {
     node = unwrap(node);
@@ -37,6 +38,7 @@ struct Formula {
     const auto bindings = file.context.scopes().reaching(node);
     if (bindings.size() != 1) return NAN;
     if (bindings[0]->name == parameter) return input;
+    steps.insert(statement_of(bindings[0]->name).index());
     return bindings[0]->how == Binding::Assigned ? value(bindings[0]->value) : NAN;
   }
 
@@ -78,6 +80,9 @@ void check_own_gelu(TensorFlowFile& file, Node function) {
   const Node other =
       body.children().find([&](Node statement) { return !is_docstring(statement) && !is_step(statement); });
   if (!other.is(Kind::Return) || other != body.last() || !gives_gelu(file, result, parameter)) return;
+  Formula formula{file, parameter, 1};
+  formula.value(result);
+  if (body.children().find([&](Node step) { return is_step(step) && !formula.steps.contains(step.index()); })) return;
   Fix fix = file.fix(result);
   for (const Node statement : body.children()) {
     if (is_step(statement)) fix.remove_statement(statement);

@@ -38,7 +38,15 @@ void check_compound(Context& context, Node string, std::string_view body) {
 
 void check_backend_string(Context& context, Node string) {
   const auto body = plain_string(string);
-  if (!body || !lower(*body).contains("nccl") || string.parent().is(Kind::Concatenated)) return;
+  if (!has_word(string.text(), "nccl")) return;
+  if (!body || string.parent().is(Kind::Concatenated)) {
+    const Node whole = string.parent().is(Kind::Concatenated) ? string.parent() : string;
+    const bool in_text =
+        !string.walk().find([&](Node part) { return part != string && has_word(part.text(), "nccl"); });
+    if (!in_text || (taken_as(context, whole) != Takes::Backend && !context.may_be(whole, kToBackend))) return;
+    return context.report(kBackendRule, Level::Manual, string, "this backend is put together from NCCL's name",
+                          "Write \"hccl\" for \"nccl\", and the target's device for \"cuda\".");
+  }
   if (!names_nccl(string)) return check_compound(context, string, *body);
   if (lists_target(context, string.parent()) || string.field() == Field::Key || string.field() == Field::Subscript)
     return;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <format>
 
-#include "rules/engine/imports.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -19,30 +18,12 @@ const Rule kOwnBranchRule({
     .source = "offramp",
 });
 
-bool gives_up(Node handler) {
-  return static_cast<bool>(handler.last().children().find([](Node statement) {
-    return statement.is(Kind::Raise) || one_of(callee_name(statement.first()), {"exit", "quit", "_exit"});
-  }));
-}
-
-bool survives_import_error(Node attempt) {
-  const Node handler = attempt.children().find([](Node clause) {
-    if (!clause.is(Kind::Except)) return false;
-    return clause.first().is(Kind::Block) || clause.first().walk().find([](Node name) {
-      return one_of(last_name(name), {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"});
-    });
-  });
-  return handler && !gives_up(handler);
-}
-
-bool asks_whether_present(Node test) {
-  const std::string text = lower(test.text());
-  if (text.starts_with("not ") || text.contains("torch.cuda.")) return false;
-  return text.contains("avail") || text.contains("find_spec") || text.contains("installed") || has_word(text, "has");
-}
-
 bool names_vendor(const Target& vendor, std::string_view text) {
-  return has_word(text, vendor.device()) || has_word(text, vendor.name());
+  // "ascend" is also a verb.
+  const auto about_hardware = {"is",       "on",     "use",  "has",  "available", "device",     "backend",
+                               "platform", "huawei", "chip", "home", "hardware",  "accelerator"};
+  const auto has = [&](std::string_view word) { return has_word(text, word); };
+  return has(vendor.device()) || (has(vendor.name()) && std::ranges::any_of(about_hardware, has));
 }
 
 bool names_target(Context& context, std::string_view text) {
@@ -230,11 +211,14 @@ void check_flag(Context& context, Node assignment) {
   for (const Target* vendor : context.target().vendors()) {
     const std::string twin = lower(replace_all(lower(name), "cuda", vendor->device()));
     const Node block = statement_of(assignment).parent();
-    if (block.children().find([&](Node other) {
-          return other.first().is(Kind::Assignment) && lower(other.first().first().text()) == twin;
-        })) {
-      return keep_branch(context, {assignment.missing(), assignment.last()}, block);
-    }
+    const auto is_twin = [&](Node other) {
+      return other.first().is(Kind::Assignment) && lower(other.first().first().text()) == twin;
+    };
+    if (!block.children().find(is_twin)) continue;
+    keep_cuda_code(context, kOwnBranchRule, assignment.last(), assignment);
+    return context.report(kOwnBranchRule, Level::Review, assignment.last(),
+                          std::format("`{}` stays false on the target, which has a flag of its own", name),
+                          std::format("Check that each place that asks `{}` also asks the target's flag.", name));
   }
 }
 
@@ -258,18 +242,6 @@ bool asks_for_cuda(Context& context, Node test) {
     return last_name(test) == "is_cuda" && !is_store(test) && !context.scopes().class_of_self(test.first());
   if (test.is(Kind::Call)) return one_of(context.called(test), {"torch.cuda.is_available", "torch.cuda.device_count"});
   return test.is(Kind::Comparison) && test.walk().find([](Node part) { return plain_string(part) == "cuda"; });
-}
-
-bool is_optional_import(Node statement) {
-  if (under_type_checking(statement)) return true;
-  for (Node block = statement.parent(); block.is(Kind::Block); block = statement_of(block.parent()).parent()) {
-    const Node holder = block.parent();
-    if (holder.is(Kind::Function)) break;
-    if (holder.is(Kind::Try) && survives_import_error(holder)) return true;
-    if (holder.is(Kind::With) && holder.first().text().contains("suppress(")) return true;
-    if (holder.is(Kind::If, Kind::Elif) && asks_whether_present(holder.first())) return true;
-  }
-  return false;
 }
 
 void keep_cuda_code(Context& context, const Rule& rule, Node region, Node told) {

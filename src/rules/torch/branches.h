@@ -1,13 +1,9 @@
-// Code that the target never runs, or can do without.
+// Code that the target never runs.
 #pragma once
 
 #include "rules/engine/context.h"
 
 namespace offramp {
-
-// Whether the code goes on if this import statement fails or is skipped: it lies in a `try` that catches ImportError
-// and does not give up, or behind a test of whether the library is there.
-bool is_optional_import(Node statement);
 
 // `x.is_cuda`, `torch.cuda.is_available()`, or a comparison with "cuda".
 bool asks_for_cuda(Context& context, Node test);

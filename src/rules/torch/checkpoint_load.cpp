@@ -30,6 +30,19 @@ void check_load(Context& context, Node call) {
   fix.commit(kCheckpointLoadRule, "this cannot load a checkpoint that was saved from a GPU");
 }
 
+// Left as it is: the result may replace torch.load, which the support module's `load` calls.
+void check_load_as_value(Context& context, Node call) {
+  for (const Node given : arguments(call)) {
+    const Node value = given.is(Kind::Keyword) ? given.last() : given;
+    if (last_name(value) != "load" || context.api(value) != "torch.load") continue;
+    if (callee_name(call) == "wraps" || keyword_value(call, "map_location")) continue;
+    context.report(kCheckpointLoadRule, Level::Review, value,
+                   "torch.load is handed on, and cannot load a checkpoint that was saved from a GPU",
+                   "Hand on `lambda file: torch.load(file)` and port again, or give it a map_location.");
+  }
+}
+
+const Check kLoadAsValueCheck({Kind::Call}, check_load_as_value, {Destination::File});
 const Check kCheckpointLoadCheck({Kind::Call}, check_load);
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 
-#include "rules/torch/branches.h"
+#include "rules/engine/optional_imports.h"
 #include "rules/torch/verdict.h"
 #include "util/text.h"
 

@@ -26,7 +26,15 @@ void check_data_parallel(Context& context, Node node) {
                           std::format("a subclass of nn.DataParallel does not work on {}", context.target().title()),
                           "Derive it from DistributedDataParallel, or use the module by itself on one card.");
   }
-  if (!call_of(node)) return;
+  if (!call_of(node)) {
+    const bool handed_on = node.parent().is(Kind::Conditional, Kind::Pair, Kind::Keyword, Kind::Return) ||
+                           callee_name(call_taking(node)) == "partial";
+    if (!handed_on) return;
+    return context.report(
+        kDataParallelRule, Level::Review, node,
+        std::format("nn.DataParallel is handed on, and fails on {} if it is called", context.target().title()),
+        "Hand on `lambda model: nn.DataParallel(model)`, and port again.");
+  }
   Fix fix(context, node);
   fix.replace(node, fix.support("data_parallel"));
   fix.commit(kDataParallelRule, "nn.DataParallel would claim every card");

@@ -116,9 +116,29 @@ bool is_table_cell(Context& context, Node string) {
           !one_of(callee_name(call_taking(list)), {"startswith", "Choice", "assertIn", "set", "frozenset"}));
 }
 
+// A name that is put together in a way that names_cuda() does not know is translated once it is whole.
+bool translate_odd_name(Context& context, Node string) {
+  const std::string_view body = string_body(string);
+  const bool in_parts = string.parent().is(Kind::Concatenated);
+  if (!body.starts_with("cuda") || string.text().starts_with('b') || (in_parts && string.previous()) ||
+      !one_of(body.substr(4, 1), {"", ":", "{", "%"})) {
+    return false;
+  }
+  const Node whole = whole_device_name(in_parts ? string.parent() : string);
+  if (context.called(call_taking(whole)).starts_with("<support>")) return true;
+  const bool has_index = body.starts_with("cuda:") && body.find_first_of("%{") == 5 && !body.contains(" ") &&
+                         !is_mere_text(context, string);
+  if (!has_index && !taken_as(context, whole) && !context.may_be(whole, kToDevice)) return false;
+  Fix fix(context, string);
+  fix.pass_through(whole, fix.support("device"));
+  fix.commit(kDeviceStringRule, std::format("{} begins the name of a CUDA device", string.text()));
+  return true;
+}
+
 void check_device_string(Context& context, Node string) {
   const Slot slot = context.values().slot(string);
   if (!names_cuda(string)) {
+    if (!lower(string.text()).contains("nccl") && translate_odd_name(context, string)) return;
     if (context.runs_on(Vendor::Gaudi) == nullptr || !joins_type_and_index(string) || !context.slot_has(slot, kToPlace))
       return;
     const Node whole = whole_device_name(string);

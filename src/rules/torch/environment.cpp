@@ -51,8 +51,13 @@ void judge_use(Context& context, Node name, std::string_view spelling, const Var
                           std::format("{} is named here, but not plainly as an environment variable", spelling),
                           verdict.remedy);
   }
-  const bool settled = !verdict.companions.empty() && context.mentions(verdict.companions.front());
-  if (settled || (verdict.action == VariableVerdict::Action::Rename && context.mentions(verdict.name))) {
+  const auto is_used = [&](std::string_view variable) {
+    return context.mentions(variable) && context.root().walk().find([&](Node node) {
+      return node.is(Kind::Identifier) ? node.text() == variable : plain_string(node) == variable;
+    });
+  };
+  const bool settled = !verdict.companions.empty() && is_used(verdict.companions.front());
+  if (settled || (verdict.action == VariableVerdict::Action::Rename && is_used(verdict.name))) {
     return context.report(kEnvironmentRule, Level::Advice, name,
                           std::format("{} is kept, because this file also handles the target's variable", spelling),
                           "Nothing to do.");
