@@ -199,3 +199,21 @@ def test_first_uses_at_once_build_once_whatever_the_cache_holds(offramp, tmp_pat
     library.write_bytes(library.read_bytes()[:-1000])
     with ThreadPoolExecutor() as pool:
         assert sum(pool.map(use, [environment] * 3)) == 1
+
+
+def test_threads_that_start_at_once_all_run(rehearse):
+    script = """
+        import sys, threading, torch
+        torch.ones(1).npu()
+        sys.setswitchinterval(1e-6)
+        done = []
+        def start_many():
+            for _ in range(300):
+                threading.Thread(target=done.append, args=[1]).start()
+        starters = [threading.Thread(target=start_many) for _ in range(8)]
+        [thread.start() for thread in starters]
+        while threading.active_count() > 1:
+            pass
+        print(len(done))
+    """
+    assert rehearse("--to ascend", script=script, status=0).stdout == "2400\n"

@@ -24,6 +24,16 @@ def _all_lines(code: CodeType) -> set[int]:
     return _own_lines(code).union(*(_all_lines(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
+def _set_trace_patiently(set_trace: Any, function: Any) -> None:
+    """Python 3.11 refuses while another thread's call is inside an audit hook, and a new thread would die of that."""
+    while True:
+        try:
+            return set_trace(function)
+        except RuntimeError as error:
+            if "another trace function" not in str(error):
+                raise
+
+
 def watch(session: Session) -> None:
     ran: set[tuple[str, int]] = set()
     waiting: dict[tuple[str, CodeType], set[int]] = {}
@@ -82,6 +92,7 @@ def watch(session: Session) -> None:
     when_imported("torch._dynamo.symbolic_convert", watch_compiled_lines)
     monitoring = getattr(sys, "monitoring", None)
     if monitoring is None:
+        around(sys, "settrace")(_set_trace_patiently)
         around_import("*", untraced)
         around_import("torch._dynamo", untraced)
         when_imported("threading", lambda threading: threading.settrace(on_call))
