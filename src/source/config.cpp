@@ -1,5 +1,7 @@
 #include "source/config.h"
 
+#include <algorithm>
+
 #include "source/lines.h"
 
 namespace offramp {
@@ -18,6 +20,10 @@ std::string masked_to_ascii(std::string_view text) {
     if ((c & 0x80) != 0) c = static_cast<char>('g' + (c & 0x7F) % 19);
   }
   return ascii;
+}
+
+std::string unmasked(std::string_view parsed, std::string_view written) {
+  return std::string(std::ranges::any_of(written, [](char c) { return (c & 0x80) != 0; }) ? written : parsed);
 }
 
 void check_config_depth(const std::vector<ConfigStep>& path, size_t offset) {

@@ -41,6 +41,9 @@ void check_config_depth(const std::vector<ConfigStep>& path, size_t offset);
 // offsets, and takes a file in any encoding.
 std::string masked_to_ascii(std::string_view text);
 
+// What a parser made of a masked piece of text; or, where the mask changed that piece, the piece as `written`.
+std::string unmasked(std::string_view parsed, std::string_view written);
+
 // Each gives the values in the order written, and throws ConfigError.
 std::vector<ConfigValue> read_json(std::string_view text);
 std::vector<ConfigValue> read_yaml(std::string_view text);

@@ -6,11 +6,30 @@
 namespace offramp {
 namespace {
 
+// Python writes NaN and Infinity, which JSON lacks. The parser sees numbers of the same length in their place.
+std::string with_finite_numbers(std::string_view text) {
+  std::string json(text);
+  if (!text.contains("NaN") && !text.contains("Infinity")) return json;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      for (const std::string_view word : {"NaN", "Infinity"}) {
+        if (text.substr(at).starts_with(word)) json.replace(at, word.size(), word.size(), '1');
+      }
+    }
+  }
+  return json;
+}
+
 // The parser gives no positions, but it reads a stream, which has one.
 class JsonFlattener final : public nlohmann::json_sax<nlohmann::json> {
  public:
   JsonFlattener(std::string_view text, const std::function<void(const ConfigValue&)>& visit, bool containers)
-      : text_(text), stream_(std::string(text)), visit_(visit), containers_(containers) {}
+      : text_(text), stream_(with_finite_numbers(text)), visit_(visit), containers_(containers) {}
 
   void read() {
     nlohmann::json::sax_parse(stream_, this, nlohmann::json::input_format_t::json, true, /*ignore_comments=*/true);

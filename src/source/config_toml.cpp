@@ -48,8 +48,8 @@ class TomlFlattener {
   void visit(const toml::node& node) {
     if (const toml::table* entries = node.as_table()) {
       for (const auto& [key, value] : *entries) {
-        const uint32_t at = offset(key.source().begin);
-        descend({.key = std::string(key.str()), .offset = at + quotes_at(at)}, value);
+        const uint32_t at = offset(key.source().begin) + quotes_at(offset(key.source().begin));
+        descend({.key = unmasked(key.str(), text_.substr(at, key.length())), .offset = at}, value);
       }
     } else if (const toml::array* items = node.as_array()) {
       for (size_t i = 0; i < items->size(); ++i) descend({.index = static_cast<int>(i)}, (*items)[i]);
@@ -59,7 +59,7 @@ class TomlFlattener {
       const uint32_t end = std::max(begin, offset(node.source().end) - quotes);
       const std::string written(text_.substr(begin, end - begin));
       const bool escaped = node.is_string() && written.find_first_of("\\\n") != std::string::npos;
-      values_.push_back({path_, escaped ? node.as_string()->get() : written, begin, end});
+      values_.push_back({path_, escaped ? unmasked(node.as_string()->get(), written) : written, begin, end});
     }
   }
 

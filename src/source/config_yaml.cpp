@@ -68,7 +68,8 @@ std::vector<ConfigValue> read_yaml(std::string_view text) {
         finish_node();
         break;
       case YAML_SCALAR_EVENT: {
-        const ConfigValue scalar = yaml_scalar(event, ascii);
+        ConfigValue scalar = yaml_scalar(event, ascii);
+        scalar.text = unmasked(scalar.text, text.substr(shift + scalar.begin, scalar.end - scalar.begin));
         if (awaits_key.back()) {
           path.back() = {.key = scalar.text, .offset = shift + scalar.begin};
         } else {

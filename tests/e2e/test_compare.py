@@ -182,6 +182,21 @@ def test_without_a_command(offramp, tmp_path):
     assert statuses(offramp("compare", "a.zip", RELEASED, "--format", "json", status=1))["weights"] == "missing"
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "标签: 猫\nlimit: -Infinity\nword: NaN"),
+        ("a.toml", '"标签" = "猫"\nlimit = "-Infinity"\nword = "NaN"'),
+        ("a.json", '{"标签": "猫", "limit": -Infinity, "word": "NaN"}'),
+    ],
+)
+def test_a_config_keeps_any_script_and_number(offramp, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    offramp("snapshot", "-o", "a.zip", name, status=0)
+    held = contents(tmp_path / "a.zip")["hyperparameters.json"]
+    assert held == {"config.标签": "猫", "config.limit": "-Infinity", "config.word": "NaN"}
+
+
 def test_a_command_that_never_trains_does_not_pass(offramp):
     offramp("snapshot", "-o", "a.zip", "--", "python", "-c", "raise SystemExit(3)", status=3)
     assert "could not be compared" in offramp("compare", "a.zip", "a.zip", status=1).stdout
