@@ -23,7 +23,7 @@ bool places_everything(Context& context, Node location) {
 }
 
 void check_load(Context& context, Node call) {
-  if (context.called(call) != "torch.load") return;
+  if (context.called(call) != "torch.load" || keeps_original(context, callee(call))) return;
   if (places_everything(context, unwrap(argument(call, 1, "map_location")))) return;
   Fix fix(context, call);
   fix.replace(callee(call), fix.support("load"));

@@ -56,6 +56,7 @@ void check_compile(Context& context, Node name) {
   const bool method = is_compile_method(context, name);
   if (!method && (context.api(name) != "torch.compile" || name.field() == Field::Object || is_store(name))) return;
   if (name.is(Kind::Identifier) && context.scopes().reaching(name).front()->how != Binding::Imported) return;
+  if (!method && keeps_original(context, name)) return;
   const Node call = call_of(name);
   const Node backend = keyword_value(call, "backend");
   if (context.targets(Vendor::Ascend)) return port_for_ascend(context, name, backend);

@@ -68,6 +68,9 @@ bool joins_type_and_index(Node string);
 bool runs_on_torch(std::string_view name);
 // Whether a call leaves torch's world, so that what it is given is no torch device.
 bool is_foreign_call(Context& context, Node call);
+// Whether `use` holds on to a function of torch's that this file replaces. A stand-in there would call the replacement,
+// and so itself.
+bool keeps_original(Context& context, Node use);
 // The attribute that an argparse or click option is stored in; empty for any other call.
 std::string option_destination(Node call);
 

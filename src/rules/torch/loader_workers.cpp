@@ -67,7 +67,7 @@ void check_loader(Context& context, Node call) {
   if (context.runs_on(Vendor::Gaudi) == nullptr || context.called(call) != "torch.utils.data.DataLoader") return;
   const Node workers = argument(call, 5, "num_workers");
   if (workers.text() == "0" || (!workers && !has_splat(call)) || keyword_value(call, "multiprocessing_context")) return;
-  if (context.noted("sets start method")) return;
+  if (context.noted("sets start method") || keeps_original(context, callee(call))) return;
   if (const std::string_view reason = obstacle(context, call); !reason.empty()) {
     return context.report(kLoaderWorkersRule, Level::Review, call,
                           std::format("these workers stay forked, which Gaudi does not support: {}", reason),

@@ -22,8 +22,9 @@ const Rule kNvidiaTestRule({
 });
 
 bool is_nvidia_word(std::string_view text) {
-  const auto words = {"triton",   "rocm",       "nvidia",        "apex",  "bitsandbytes", "bnb",
-                      "xformers", "flash_attn", "cpp_extension", "gesvd", "deepgemm"};
+  const auto words = {
+      "triton",     "rocm",          "nvidia", "apex",     "bitsandbytes", "bnb",        "xformers",
+      "flash_attn", "cpp_extension", "gesvd",  "deepgemm", "tensorrt",     "io_binding", "associative_scan"};
   const auto with_cuda = {"kernel", "kernels", "ext", "extension", "obj", "op", "ops", "execution"};
   const auto has = [&](std::string_view word) { return has_word(text, word); };
   return std::ranges::any_of(words, has) || (has("cuda") && std::ranges::any_of(with_cuda, has));
@@ -87,11 +88,18 @@ void check_nvidia_test(Context& context, Node test) {
   }
   // A tensor is asked where it lies in order to leave early, or to set a flag, and the kernel follows.
   const Node function = test.enclosing(Kind::Function);
-  if (guarded || test.is(Kind::Call) || !function || places_work(function)) return;
+  const bool picks_setting = guarded.is(Kind::String) && !names_cuda(guarded) && !names_nccl(guarded);
+  if ((guarded && !picks_setting) || test.is(Kind::Call) || !function || places_work(function)) return;
   constexpr uint32_t kLongestFunction = 2000;
   if (function.past() - function.index() > kLongestFunction) return;
   if (const Node evidence = nvidia_evidence(context, function[Field::Body], false))
-    keep_test(context, test, evidence, {test});
+    return keep_test(context, test, evidence, {test});
+  // A function that only answers whether a kernel applies may say so in nothing but its docstring.
+  const Node first = function[Field::Body].first();
+  const Node answers =
+      function.walk().find([](Node node) { return node.is(Kind::Return) && node.first().is(Kind::False); });
+  if (answers && is_docstring(first) && is_nvidia_word(first.text()))
+    keep_test(context, test, function[Field::Name], {test});
 }
 
 // In `a if test else b`, what the test guards comes first.

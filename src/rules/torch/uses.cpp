@@ -184,6 +184,18 @@ bool runs_on_torch(std::string_view name) { return library_kind(name).starts_wit
 
 bool is_foreign_call(Context& context, Node call) { return library_kind(context.called(call)) == "foreign"; }
 
+bool keeps_original(Context& context, Node use) {
+  const std::string_view api = context.api(use);
+  if (use.is(Kind::Attribute) && call_of(use) && last_name(use) == leaf_of(api)) return false;
+  const bool patches = context.once([&] {
+    return context.root().walk().find(
+        [](Node node) { return node.is(Kind::Attribute) && is_store(node) && root_of(node).text() == "torch"; });
+  });
+  return patches && context.root().walk().find([&](Node node) {
+    return node.is(Kind::Attribute) && last_name(node) == leaf_of(api) && is_store(node) && context.api(node) == api;
+  });
+}
+
 std::string option_destination(Node call) {
   const std::string_view method = callee_name(call);
   if (method != "add_argument" && !(method == "option" && call.parent().is(Kind::Decorator))) return {};
