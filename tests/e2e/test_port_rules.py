@@ -75,6 +75,8 @@ def change_line_ends(text, choose):
 def test_spelling_does_not_change_what_is_ported(offramp, project, vary):
     choose = random.Random(vary.__name__)
     plain = [snippet for snippet in SNIPPETS if "offramp:" not in "".join(snippet.sources().values())]
+    if vary is rename_alias:  # a star import depends on the other module's names
+        plain = [case for case in plain if len(case.files) == 1 or "import *" not in "".join(case.sources().values())]
     for number, snippet in enumerate(choose.sample(plain, 60)):
         varied = {path: vary(text, choose) for path, text in snippet.sources().items()}
         usual, _ = port(offramp, project, snippet, snippet.sources(), f"usual{number}/project")

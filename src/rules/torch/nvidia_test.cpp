@@ -49,11 +49,14 @@ Node nvidia_evidence(Context& context, Node region, bool is_test) {
   });
 }
 
+bool names_place(Node string) { return names_cuda(string) && !string.enclosing(Kind::Comparison); }
+
 // Code that moves tensors or trains needs the accelerator for more than its kernel.
 bool places_work(Node region) {
   return static_cast<bool>(region.walk().find([](Node call) {
     const bool moves = callee_name(call) == "to";
-    const bool picks_device = (call.is(Kind::Assignment, Kind::Return) || moves) && call.last().walk().find(names_cuda);
+    const bool picks_device =
+        (call.is(Kind::Assignment, Kind::Return) || moves) && call.last().walk().find(names_place);
     return picks_device || (moves && is_statement(call)) ||
            one_of(callee_name(call), {"cuda", "set_device", "device_count", "backward", "init_process_group",
                                       "autocast", "DistributedDataParallel"});
