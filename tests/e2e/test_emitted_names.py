@@ -66,7 +66,7 @@ def names_in(tree):
             names.add(f".{node.attr}")
         pending += [npu_branch(node)] if npu_branch(node) else ast.iter_child_nodes(node)
     names = {ACCELERATOR.sub("torch.npu", name) for name in names}
-    return {name for name in names if re.match(r"\.|torch(_npu)?\.(?!hpu)", name) and not name.endswith("*")}
+    return {name for name in names if re.match(r"\.|torch(_npu)?\.(?!hpu)", name) and not name.endswith(("*", "."))}
 
 
 def names_in_file(path):
@@ -84,8 +84,12 @@ def names_of_ports(offramp, project, line):
         for number, flags in enumerate(["ascend", "ascend --chip 910", "portable --chip 910"]):
             output = folder.with_name(f"{folder.name}-{number}")
             result = offramp("port", folder, "-o", output, "--torch", line, "--format", "json", "--to", *flags.split())
+            manual = [finding for finding in result.findings if finding["level"] == "manual"]
             for path in output.rglob("*.py"):
-                names |= names_in_file(path) - before.get(path.relative_to(output), set())
+                # A use that is left to the user may reach the vendor's module through a ported import.
+                left = " ".join(finding["message"] for finding in manual if output / finding["path"] == path)
+                new = names_in_file(path) - before.get(path.relative_to(output), set())
+                names |= {name for name in new if f".{name.rpartition('.')[2]} " not in left}
             names.update(*(VENDOR_NAME.findall(finding["remedy"]) for finding in result.findings))
     return names
 
@@ -117,8 +121,8 @@ def test_release_has_every_emitted_name(offramp, project, line):
     operators = vendor_source.npu_operators(vendor)
 
     def exists(name):
-        if name.startswith("."):
-            return vendor_source.mentions(vendor, name[1:])
+        if name.startswith((".", "torch_npu._C.")):
+            return vendor_source.mentions(vendor, name.rpartition(".")[2])
         name = re.sub(r"^torch\.npu\b", "torch_npu.npu", name)
         if name.startswith("torch_npu."):
             return name.removeprefix("torch_npu.") in operators or vendor_source.defines(vendor, name)

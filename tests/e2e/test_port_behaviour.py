@@ -56,6 +56,19 @@ def test_every_file_finds_the_support_module(offramp, project, tmp_path):
     assert python("ported/lazy.py", cwd=tmp_path) == "tensor([2.])\n"
 
 
+def test_a_portable_port_keeps_cudas_own_objects_whatever_torch_has(offramp, project, tmp_path):
+    script = """
+        import torch
+        from torch.cuda.memory import _snapshot
+        print(_snapshot.__module__)
+        def unused():
+            return torch.cuda.get_arch_list()
+    """
+    offramp("port", project({"a.py": script}), "--to", "portable", "-o", "ported")
+    older = "import torch; del torch.cuda.get_arch_list; import a"
+    assert python("-c", older, cwd=tmp_path / "ported") == "torch.cuda.memory\n"
+
+
 def test_a_later_port_adds_to_the_support_module_and_keeps_edits(offramp, project):
     root = project({"a.py": "import torch\ntorch.load('x')\n", "device_compat.py": "mine = 1\n"})
     offramp("port", root, "--to", "gaudi", "--in-place", "--force", status=0)

@@ -92,11 +92,23 @@ Verdict verdict_of(const Row& row, const Target& target, std::string_view api) {
   return verdict;
 }
 
+// A private name is not passed on by its package, and so exists only under its alias.
+std::string_view existing_name(std::string_view api) {
+  const auto& aliases = table("torch/aliases").rows();
+  const auto alias = std::ranges::find(aliases, api, [](const Row& row) { return row["usual"]; });
+  return alias != aliases.end() && leaf_of(api).starts_with('_') ? alias->key() : api;
+}
+
 // The lines of the support module that bind `name` to each target's own.
 std::string selection_code(const Target& portable, const std::vector<Verdict>& verdicts, std::string_view api,
                            std::string_view name) {
   const bool of_torch = is_under(api, "torch");
   const auto bind = [&](std::string_view meaning) {
+    // The script may run on a torch that lacks the name, and never reach its use.
+    if (is_under(meaning, "torch.cuda")) {
+      return std::format("    with contextlib.suppress(AttributeError):\n        {} = {}\n", name,
+                         existing_name(meaning));
+    }
     if (is_under(meaning, "torch")) return std::format("    {} = {}\n", name, meaning);
     if (!is_under(meaning, top_of(api)))
       return std::format("    import {}\n\n    {} = {}\n", top_of(meaning), name, meaning);
