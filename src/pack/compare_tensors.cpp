@@ -264,7 +264,8 @@ void TensorComparer::compare_batches(int rank, const std::map<int, Both<Entry>>&
       } else if (pair.is_rounding()) {
         const bool notable = step == 0 && !may_be_computed && !circumstances_.other_vendor;
         add(notable && have_hashes(*pair.bench, *pair.cmp) ? Severity::Warning : Severity::None, "only by rounding");
-      } else if (may_be_computed && circumstances_.other_rounding && pair.distance <= kMagnifiedShare * tensor.norm) {
+      } else if (may_be_computed && circumstances_.other_vendor &&
+                 pair.distance <= (circumstances_.other_rounding ? kMagnifiedShare : kRoundingShare) * tensor.norm) {
         add(Severity::Warning, "by little enough that the devices' rounding may explain it");
       } else {
         add(Severity::Error,

@@ -152,6 +152,20 @@ def test_how_far_weights_may_part(offramp, tmp_path, device, draws, share, statu
     assert statuses(offramp("compare", RELEASED, "other.zip", "--format", "json"))["weights"] == status
 
 
+@pytest.mark.parametrize(
+    ("device", "share", "status"), [("hpu", 1e-4, "warning"), ("hpu", 0.1, "error"), ("cpu", 1e-4, "error")]
+)
+def test_labels_that_a_device_computed_may_be_rounded_otherwise(offramp, tmp_path, device, share, status):
+    for name, kind, norm in (("a.zip", "cpu", 1), ("b.zip", device, 1 + share)):
+        files = contents(RELEASED)
+        files["env/rank0.json"] |= {"device.type": kind, "device.simulated": str(kind != "cpu").lower()}
+        figures = dict.fromkeys(("min", "max", "mean", "norm"), norm)
+        labels = {"dtype": "float32", "shape": [1], "hash": name, "sketch": [norm], **figures}
+        files["dataset/rank0/step0.json"]["micro0/loss0/target"] = labels
+        write_pack(tmp_path / name, files)
+    assert statuses(offramp("compare", "a.zip", "b.zip", "--format", "json"))["dataset"] == status
+
+
 SCRIPT = """#!/bin/bash
 export NCCL_ALGO=Ring WANDB_API_KEY=planted-key
 LR=${LR:-%s}
