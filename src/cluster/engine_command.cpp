@@ -19,10 +19,11 @@ using Words = std::vector<std::string>;
 
 void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
 
-// torchrun fills in ${local_rank} and may drop `--`. mpirun starts another program after `:`, takes its own settings
-// from anywhere, and drops empty words.
+// torchrun fills in ${local_rank} and may drop `--`. srun and mpirun start another program after `:`. mpirun also
+// takes its own settings from anywhere, and drops empty words.
 bool engine_would_read(std::string_view engine, const std::string& word) {
   if (engine == "torchrun") return word.contains("${local_rank}") || word == "--";
+  if (engine == "slurm") return word == ":";
   return engine == "mpirun" && (word.empty() || word == ":" || (word.starts_with('-') && word.ends_with("mca")) ||
                                 one_of(word, {"-am", "--am", "-tune", "--tune", "-app", "--app"}));
 }

@@ -1,7 +1,14 @@
 #include "pack/json_nodes.h"
 
 // RapidJSON 1.1.0's document.h does not compile with current compilers. Its event reader does.
+// To learn that its stack is not yet allocated, it adds to a null pointer, which Clang's sanitizer reports.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/reader.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include "source/lines.h"
 

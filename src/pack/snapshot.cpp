@@ -59,8 +59,9 @@ class Assembly {
   Assembly(const std::filesystem::path& session, LaunchFacts named) : processes_(read_events(session)) {
     std::map<int, const ProcessLog*> trainers;  // of each, the first process that trained
     for (const ProcessLog& process : processes_) {
-      if (const Event* rank = process.find("rank")) {
-        const ProcessLog*& chosen = trainers[std::stoi(rank->subject)];
+      // A process learns its rank anew if it joins a group after trying its model out.
+      if (const auto rank = std::ranges::find_last(process.events, "rank", &Event::kind); !rank.empty()) {
+        const ProcessLog*& chosen = trainers[std::stoi(rank.front().subject)];
         if (chosen == nullptr || (!has_stepped(*chosen) && has_stepped(process))) chosen = &process;
       }
       for (const Event& event : process.events) {

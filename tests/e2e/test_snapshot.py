@@ -78,6 +78,7 @@ def test_the_cpu_agrees_with_a_rehearsed_port(offramp, tmp_path, target):
     recorded = offramp("snapshot", "-o", "chip.zip", "--", *rehearse, "python", "ported.py", "--dropout=0.5", status=0)
     assert "rehearsal-sync" not in recorded.stderr
     assert contents(tmp_path / "chip.zip")["env/rank0.json"]["device.type"] in ("npu", "hpu")
+    assert contents(tmp_path / "cpu.zip")["env/rank0.json"]["switch.tf32_matmul"] == "true"
     result = offramp("compare", "cpu.zip", "chip.zip", "--format", "json", status=0)
     assert set(statuses(result).values()) == {"pass"}, result.stdout
 

@@ -91,16 +91,17 @@ def members(root, module):
 
 @functools.lru_cache(maxsize=256)
 def listed(root, module):
-    """The names that the module's `__all__` spells out."""
+    """The names that the module's `__all__` spells out, or None without one."""
     for node in ast.parse(module_file(root, module).read_bytes()).body:
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "__all__":
             return [part.value for part in ast.walk(node.value) if isinstance(part, ast.Constant)]
-    return []
+    return None
 
 
 def exported(root, module):
     """What `from module import *` gives."""
-    return listed(root, module) or [name for name in members(root, module) if not name.startswith("_")]
+    names = listed(root, module)
+    return [name for name in members(root, module) if not name.startswith("_")] if names is None else names
 
 
 def definition(root, name):
@@ -140,7 +141,7 @@ def defines(root, name):
             rest.insert(0, leaf)
         elif kind is None and module_file(root, f"{module}.{leaf}"):
             module += f".{leaf}"
-        elif kind is None and leaf not in listed(root, module):
+        elif kind is None and leaf not in (listed(root, module) or []):
             return False
         else:
             known = class_members(root, f"{module}.{leaf}") if kind == "class" and rest else None

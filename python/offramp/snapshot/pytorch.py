@@ -187,6 +187,8 @@ class _Run:
         if not self.running:
             self.begin(_unwrapped(module), first.device)
         if self.recorder.has_room("call"):
+            if self.recorder.step == self.recorder.micro_step == 0:
+                self.follow_set_up(first.device)
             self.describe_models(module)
             # A call that cannot train may be a probe on uninitialised memory, as in counting FLOPs.
             if module.training or self.torch.is_grad_enabled():
@@ -199,15 +201,26 @@ class _Run:
 
     def begin(self, called: Any, device: Any) -> None:
         self.running, self.device = True, device
-        group = self.torch.distributed
-        joined = group.is_available() and group.is_initialized()
         self.models = [weakref.ref(_unwrapped(model)) for model in self.recorder.chosen_models]
         self.find_models(called)
         if not self.recorder.started:
-            self.recorder.begin(*((group.get_rank(), group.get_world_size()) if joined else ()))
+            self.recorder.begin(*self.place_in_group())
         self.device_state = self.device_generator()
         self.record_switches()
         self.record_weights()
+
+    def place_in_group(self) -> tuple[int, ...]:
+        group = self.torch.distributed
+        return (group.get_rank(), group.get_world_size()) if group.is_available() and group.is_initialized() else ()
+
+    def follow_set_up(self, device: Any) -> None:
+        """A model may be tried out on the CPU, and the group, the device and the switches set only then."""
+        if place := self.place_in_group():
+            self.recorder.join(*place)
+        if self.device.type == "cpu" and device.type != "cpu":
+            self.device = device
+            self.device_state = self.device_generator()
+        self.record_switches()
 
     def find_models(self, called: Any = None) -> list[Any]:
         """Every module with weights that is no part of another, in an order that stays."""

@@ -205,10 +205,13 @@ class Recorder:
         self.started = True
         if rank is None:
             rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), 0)
-        self.session.write("rank", str(rank))
-        self.write("hyperparameters", {"run.world_size": world_size or 1})
+        self.join(rank, world_size or 1)
         for action in self.at_start:
             self.attempt(action)
+
+    def join(self, rank: int, world_size: int) -> None:
+        self.session.write("rank", str(rank))
+        self.write("hyperparameters", {"run.world_size": world_size})
 
     def end_micro_step(self) -> None:
         self.micro_step += 1

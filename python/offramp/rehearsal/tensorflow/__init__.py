@@ -11,7 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from offramp.hooks.imports import around_import
+from offramp.hooks.imports import around_import, when_imported
+from offramp.hooks.patches import around
 from offramp.hooks.session import Session
 
 # Each package, and the module here whose `modules()` lists what it holds.
@@ -36,8 +37,21 @@ def offer(session: Session) -> None:
         watch.refuse_servers()
 
     around_import("tensorflow", importing)
+    when_imported("tf_keras.src.optimizers.optimizer", _give_schedules_a_float)
     if session.settings["target"] == "ascend":
         sys.meta_path.insert(0, _Adapters())
+
+
+def _give_schedules_a_float(optimizers: Any) -> None:
+    """In the adapters' TensorFlow a learning rate schedule gets its step as a float; later it gets an integer."""
+    tf = optimizers.tf
+
+    @around(optimizers._BaseOptimizer, "_compute_current_learning_rate")
+    def _(compute: Any, self: Any) -> None:
+        rate = getattr(self, "_current_learning_rate", None)
+        if rate is None:
+            return compute(self)
+        rate.assign(tf.cast(self._learning_rate(tf.cast(self.iterations, tf.float32)), rate.dtype))
 
 
 class _Adapters:
