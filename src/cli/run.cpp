@@ -8,6 +8,7 @@
 #include "project/settings.h"
 #include "redirect/rewrite.h"
 #include "report/output.h"
+#include "rules/engine/support_module.h"
 #include "util/files.h"
 #include "wrap/process.h"
 
@@ -61,7 +62,8 @@ const Command kRunCommand("run", "Run unedited CUDA code on the target", [](CLI:
   return Action([flags] { return run_redirected(*flags); });
 });
 
-// `source PATH` (with the text on stdin), `variable NAME VALUE`, and for offramp.activate() `open` and `close SESSION`.
+// `source PATH` (with the text on stdin), `variable NAME VALUE`, `support`, and for offramp.activate() `open` and
+// `close SESSION`.
 int answer_runtime(RunFlags& flags) {
   const std::vector<std::string>& words = flags.words;
   std::string answer;
@@ -77,8 +79,9 @@ int answer_runtime(RunFlags& flags) {
   } else {
     flags.options.target = Target::choose(flags.target);
     flags.options.destination = flags.for_torchscript ? Destination::TorchScript : Destination::Process;
-    answer = words.at(0) == "variable" ? redirected_variable(words.at(1), words.at(2), flags.options.target)
-                                       : redirected_source(words.at(1), read_file("/dev/stdin"), flags.options);
+    answer = words.at(0) == "support"    ? SupportModule::whole(flags.options) + '\0'
+             : words.at(0) == "variable" ? redirected_variable(words.at(1), words.at(2), flags.options.target)
+                                         : redirected_source(words.at(1), read_file("/dev/stdin"), flags.options);
   }
   write_stream(stdout, answer);
   return 0;

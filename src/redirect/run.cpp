@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "rules/engine/support_module.h"
 #include "source/names.h"
 #include "targets/cuda_api.h"
 #include "targets/environment.h"
@@ -85,9 +84,7 @@ Level level_named(std::string_view name) {
 std::unique_ptr<Session> open_redirection(const CheckOptions& options, std::vector<Finding>& findings) {
   if (options.target.vendor == Vendor::Portable) throw Error("run needs --to ascend or --to gaudi");
   carry_variables_over(options.target, findings);
-  auto session = std::make_unique<Session>("offramp.redirect", redirection_settings(options));
-  session->write("offramp-support", SupportModule::whole(options));
-  return session;
+  return std::make_unique<Session>("offramp.redirect", redirection_settings(options));
 }
 
 void add_redirections(const std::filesystem::path& session, Report& report) {

@@ -96,8 +96,7 @@ def names_of_ports(offramp, project, line):
 
 def names_of_run(offramp, line):
     """`run` loads the whole support module, which also has what only Gaudi's table or `--distributed` asks for."""
-    show = 'cat "$OFFRAMP_SESSIONS/offramp-support"'
-    support = ast.parse(offramp("run", "--to", "ascend", "--torch", line, "--", "sh", "-c", show, status=0).stdout)
+    support = ast.parse(offramp("redirect", "--to", "ascend", "--torch", line, "support", status=0).stdout.rstrip("\0"))
     asked = {owner: {row["to"] for row in rows(f"{owner}/cuda-api.tsv")} for owner in ("gaudi", "ascend", "torch")}
     unused = asked["gaudi"] - asked["ascend"] - asked["torch"]
     support.body = [node for node in support.body if getattr(node, "name", "") not in unused]

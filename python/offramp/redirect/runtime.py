@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import importlib
-import os
 import sys
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -25,6 +24,7 @@ unsafe_to_spawn = False
 
 _torch_device: Any = None
 _translated: dict[str, str] = {"cuda": DEVICE, "cpu": "cpu", DEVICE: DEVICE}
+_devices: dict[Any, Any] = {}  # looking a torch.device up is quicker than asking for its type
 
 
 class Finding(NamedTuple):
@@ -73,11 +73,18 @@ def hit(number: int, acts: bool = True) -> None:
         raise (UnsupportedImport if of_library else Unsupported)(f"{place}: {finding.message}. {finding.remedy}")
 
 
+def _translate_device(place: Any) -> Any:
+    result = place if place.type != "cuda" else support.device(place)
+    if not support.torch.compiler.is_compiling():
+        _devices[place] = result
+    return result
+
+
 def named(place: Any) -> Any:
     """A CUDA device, its name, or a device_map's, as the target's. Anything else passes through."""
     kind = type(place)
     if kind is _torch_device:
-        return place if place.type != "cuda" else support.device(place)
+        return _devices.get(place) or _translate_device(place)
     if kind is str:
         if place not in _translated and place.startswith(("cuda:", f"{DEVICE}:")):
             _translated[place] = support.device(place)
@@ -89,7 +96,7 @@ def placed(place: Any) -> Any:
     """named(), where a bare number is a card too."""
     kind = type(place)
     if kind is _torch_device:
-        return place if place.type != "cuda" else support.device(place)
+        return _devices.get(place) or _translate_device(place)
     if kind is str and place in _translated:
         return _translated[place]
     if kind is int:
@@ -133,8 +140,9 @@ def _load_support(name: str) -> Any:
     if name == "core":
         support.core = importlib.import_module(f"{session.settings['package']}.core")
     elif "card" not in vars(support):
-        with open(os.path.join(session.folder, "offramp-support")) as file:
-            exec(compile(file.read(), __file__ + ":support", "exec"), vars(support))
+        from offramp.redirect.sources import support_code
+
+        exec(support_code(), vars(support))
         spawning = support.data_loader
         support.data_loader = lambda *args, **kwargs: _data_loader(spawning, *args, **kwargs)
     if name not in vars(support):

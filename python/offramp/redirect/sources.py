@@ -8,6 +8,7 @@ import linecache
 import marshal
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
@@ -41,21 +42,34 @@ def _edit(path: str, source: bytes) -> Any:
     return text, compile(text, path, "exec", dont_inherit=True) if text else None, bool(unsafe), rows
 
 
+def _cached(path: str, source: bytes, make: Callable[[], Any]) -> Any:
+    stamp, cache = importlib.util.source_hash(session.settings["build"].encode() + source), _cache_file(path)
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(cache, "rb") as file:
+        known, entry = marshal.loads(file.read())
+        if known == stamp:
+            return entry
+    entry = make()
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(cache), 0o700, exist_ok=True)
+        with open(f"{cache}.{os.getpid()}", "wb") as fresh:
+            marshal.dump((stamp, entry), fresh)
+        os.replace(fresh.name, cache)
+    return entry
+
+
+def support_code() -> CodeType:
+    """The port's support module. Its file name is this session's, so that its frames count as offramp's."""
+
+    def renamed(code: CodeType) -> CodeType:
+        inner = tuple(renamed(part) if isinstance(part, CodeType) else part for part in code.co_consts)
+        return code.replace(co_filename=f"{runtime.__file__}:support", co_consts=inner)
+
+    return renamed(_cached("<support>", b"", lambda: compile(ask("support")[0], "", "exec", dont_inherit=True)))
+
+
 def edited(path: str, source: bytes) -> tuple[bytes, CodeType | None]:
     """The edited text and its code, or nothing if there is nothing to edit."""
-    stamp, cache = importlib.util.source_hash(session.settings["build"].encode() + source), _cache_file(path)
-    try:
-        with open(cache, "rb") as file:
-            known, (text, code, unsafe, rows) = marshal.load(file)
-    except (OSError, EOFError, ValueError, TypeError):
-        known = None
-    if known != stamp:
-        text, code, unsafe, rows = entry = _edit(path, source)
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(cache), 0o700, exist_ok=True)
-            with open(f"{cache}.{os.getpid()}", "wb") as fresh:
-                marshal.dump((stamp, entry), fresh)
-            os.replace(fresh.name, cache)
+    text, code, unsafe, rows = _cached(path, source, lambda: _edit(path, source))
     for number, level, rule, line, column, message, remedy in rows:
         runtime.findings[int(number)] = finding = runtime.Finding(
             level, rule, path, int(line) - path.startswith("<cell"), int(column), message, remedy

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "rules/engine/watch.h"
 #include "rules/torch/kinds.h"
@@ -42,7 +43,8 @@ Survey::Survey(std::initializer_list<Kind> kinds, Check::Run run) {
 }
 
 bool Question::ask(const FlowGraph& graph) const {
-  return std::ranges::any_of(slots, [&](Slot slot) { return (graph.bits(slot) & bits) != 0; });
+  const auto has_bits = [&](Slot slot) { return (graph.bits(slot) & bits) != 0; };
+  return std::ranges::any_of(slots, has_bits) && std::ranges::none_of(unless, has_bits);
 }
 
 Context::Context(const ProjectView& project, std::string path, bool notebook, const Tree& tree, Names::Exports exports)
@@ -120,9 +122,9 @@ bool Context::is_own_module(std::string_view name) const {
   return !inside_package || (!is_listed_cuda_api(top_of(name)) && table("libraries").find(top_of(name)) == nullptr);
 }
 
-bool Context::ask(std::vector<Slot> slots, Bits bits) {
+bool Context::ask(std::vector<Slot> slots, Bits bits, std::vector<Slot> unless) {
   if (slots.empty()) return false;
-  Question& question = questions_.emplace_back(Question{std::move(slots), bits, false});
+  Question& question = questions_.emplace_back(Question{std::move(slots), bits, false, std::move(unless)});
   question.answer = question.ask(*graph_);
   return question.answer;
 }
@@ -137,6 +139,13 @@ bool Context::slot_has(Slot slot, Bits bits) { return ask({slot}, bits); }
 void Context::note(std::string_view fact, std::string_view about) { values_.seed(slot_named(fact, about), kUnknown); }
 
 bool Context::noted(std::string_view fact, std::string_view about) { return ask({slot_named(fact, about)}, kUnknown); }
+
+bool Context::noted_unless(const std::vector<std::string_view>& facts, const std::vector<std::string_view>& unless,
+                           std::string_view about) {
+  const auto slots = std::views::transform([&](std::string_view fact) { return slot_named(fact, about); }) |
+                     std::ranges::to<std::vector>();
+  return ask(facts | slots, kUnknown, unless | slots);
+}
 
 void Context::report(const Rule& rule, Level level, Node at, std::string message, std::string remedy,
                      std::string cause) {

@@ -48,6 +48,7 @@ struct Question {
   std::vector<Slot> slots;
   Bits bits;
   bool answer;
+  std::vector<Slot> unless;  // the bits in any of these make the answer no
 
   [[nodiscard]] bool ask(const FlowGraph& graph) const;
 };
@@ -105,6 +106,9 @@ class Context {
   // A survey notes a fact, and a check of any file can ask whether some file did.
   void note(std::string_view fact, std::string_view about = {});
   bool noted(std::string_view fact, std::string_view about = {});
+  // Whether any of `facts` is noted and none of `unless`. As one question, it has fewer files checked again.
+  bool noted_unless(const std::vector<std::string_view>& facts, const std::vector<std::string_view>& unless,
+                    std::string_view about);
 
   void report(const Rule& rule, Level level, Node at, std::string message, std::string remedy, std::string cause = {});
   // Adds to a number in the report's summary.
@@ -129,7 +133,7 @@ class Context {
 
  private:
   [[nodiscard]] bool is_own_module(std::string_view name) const;
-  bool ask(std::vector<Slot> slots, Bits bits);
+  bool ask(std::vector<Slot> slots, Bits bits, std::vector<Slot> unless = {});
 
   const ProjectView& project_;
   std::string path_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
+#include <utility>
 
 #include "source/modules.h"
 #include "source/scopes.h"
@@ -12,11 +14,33 @@
 namespace offramp {
 namespace {
 
-std::string joined_sources(std::initializer_list<const char*> parts) {
+std::string_view part_source(std::string_view part) { return embedded(std::format("src/rules/support/{}.py", part)); }
+
+bool defines(std::string_view source, std::string_view name) {
+  return source.contains(std::format("\ndef {}(", name)) || source.contains(std::format("\nclass {}", name)) ||
+         source.contains(std::format("\n{} =", name));
+}
+
+// Of `parts`, in their order, the first and those that define a wanted name or that these import. Parsing the others
+// would take longer than a small port.
+std::string needed_sources(const std::vector<std::string>& parts, const std::map<std::string, std::string>& wanted) {
+  std::set<std::string_view> needed = {parts.front()};
+  for (size_t known = 0; std::exchange(known, needed.size()) != needed.size();) {
+    for (const std::string& part : parts) {
+      const std::string import = std::format("\nfrom .{} ", split(part, '/').back());
+      if (std::ranges::any_of(wanted, [&](const auto& name) { return defines(part_source(part), name.first); }) ||
+          std::ranges::any_of(needed, [&](std::string_view user) { return part_source(user).contains(import); })) {
+        needed.insert(part);
+      }
+    }
+  }
   std::string text;
-  for (const char* part : parts) text += embedded(std::format("src/rules/support/{}.py", part));
+  for (const std::string& part : parts) text += needed.contains(part) ? part_source(part) : "";
   return text;
 }
+
+const std::vector<std::string> kTorchParts = {"devices",   "queries", "checkpoints", "training",
+                                              "attention", "apex",    "ranks"};
 
 // For `ACCELERATOR == "npu"`, or `!=`, whether it holds on `device`.
 std::optional<bool> settled_test(Node test, std::string_view device) {
@@ -123,7 +147,9 @@ SupportModule::SupportModule(const std::vector<PythonSource>& sources, const Che
 
 std::string SupportModule::whole(const CheckOptions& options) {
   SupportModule module({}, options, Stack::Torch);
-  const Tree tree(module.source_text());
+  // A running process is never converted to several ranks.
+  const Tree tree(
+      join(kTorchParts | std::views::take(kTorchParts.size() - 1) | std::views::transform(part_source), ""));
   for (const Node statement : tree.root().children()) {
     const Node definition = without_decorators(statement);
     const Node name = statement.first().is(Kind::Assignment) ? statement.first().first() : definition[Field::Name];
@@ -144,12 +170,13 @@ void SupportModule::add(const std::string& folder, const std::map<std::string, s
 }
 
 std::map<std::string, std::string> SupportModule::files() const {
-  std::map<std::string, std::string> written;
+  std::map<std::string, std::string> written, rendered;
   for (const std::string& folder : folders_) {
     const std::string path = path_in(folder, name_ + ".py");
     const auto earlier = earlier_.find(path);
     const std::string before = earlier == earlier_.end() ? "" : earlier->second;
-    if (std::string text = render(before); text != before) written[path] = std::move(text);
+    if (!rendered.contains(before)) rendered[before] = render(before);
+    if (rendered[before] != before) written[path] = rendered[before];
   }
   return written;
 }
@@ -157,12 +184,12 @@ std::map<std::string, std::string> SupportModule::files() const {
 // The parts, in the order in which their definitions are written out.
 std::string SupportModule::source_text() const {
   if (stack_ == Stack::Torch) {
-    const std::string text =
-        joined_sources({"devices", "queries", "checkpoints", "training", "attention", "apex", "ranks"});
+    const std::string text = needed_sources(kTorchParts, names_);
     return target_.vendor == Vendor::Portable ? text : specialise(text, target_);
   }
-  const std::string text = joined_sources({stack_ == Stack::Eager ? "tensorflow/eager" : "tensorflow/graph",
-                                           "tensorflow/ranks", "tensorflow/strategy", "tensorflow/horovod"});
+  const std::string text = needed_sources({stack_ == Stack::Eager ? "tensorflow/eager" : "tensorflow/graph",
+                                           "tensorflow/ranks", "tensorflow/strategy", "tensorflow/horovod"},
+                                          names_);
   return compat_ ? replace_all(text, "from npu_bridge", "from npu_device.compat.v1") : text;
 }
 
@@ -179,6 +206,7 @@ std::string SupportModule::render(std::string text) const {
     wanted.push_back(name);
     source += "\n" + selection;
   }
+  source += "\nimport contextlib\n";                 // for the selections
   if (portable) wanted.emplace_back("accelerator");  // which loads the vendor's package
   const Tree tree(source);
   const Scopes scopes(tree);

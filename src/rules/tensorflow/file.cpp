@@ -88,12 +88,11 @@ Stack choose_stack(Context& context, const Evidence& own) {
   if (context.project().options.tensorflow == TensorFlowChoice::One) return Stack::Graph;
   const bool compat = context.project().options.tensorflow == TensorFlowChoice::Compat;
   if (own.sessions() || own.eager) return own.sessions() ? Stack::Graph : Stack::Eager;
-  // The rarer answer is asked for first, so that few files are checked twice.
   const std::string_view self = module_leaf(context.path());
-  const bool sessions = compat || (may_be_started(context) && context.noted(kShowsSessions, self)) ||
-                        context.noted(kServesSessions, self);
-  return sessions && !context.noted(kShowsEager, self) && !context.noted(kServesEager, self) ? Stack::Graph
-                                                                                             : Stack::Eager;
+  if (compat) return context.noted_unless({kShowsEager, kServesEager}, {}, self) ? Stack::Eager : Stack::Graph;
+  std::vector<std::string_view> sessions = {kServesSessions};
+  if (may_be_started(context)) sessions.push_back(kShowsSessions);
+  return context.noted_unless(sessions, {kShowsEager, kServesEager}, self) ? Stack::Graph : Stack::Eager;
 }
 
 void run_all(const TensorFlowRuns& runs, TensorFlowFile& file) {
