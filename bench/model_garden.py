@@ -24,8 +24,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     port = cost(OFFRAMP, "port", resnet, *TARGET, *flags, before=clear, repeats=20)
     yield Figure("port resnet : python -c pass", 1000 * port.wall_seconds, start, "ms", most_value=40)
 
-    parse = cost(sys.executable, "-c", PARSE_ALL, tree)
-    scan = cost(OFFRAMP, "scan", tree, *TARGET, "--jobs", "2")
+    parse = cost(sys.executable, "-c", PARSE_ALL, tree, repeats=10)
+    scan = cost(OFFRAMP, "scan", tree, *TARGET, "--jobs", "2", repeats=10)
     yield Figure("scan Model Garden, CPU time : ast.parse", scan.cpu_seconds, parse.cpu_seconds, "s", most_ratio=1.3)
     yield Figure(
         "scan Model Garden, 2 threads : ast.parse", scan.wall_seconds, parse.wall_seconds, "s", most_ratio=0.75

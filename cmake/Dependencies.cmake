@@ -48,7 +48,7 @@ offramp_fetch(ts_bash
 
 set(ts_lib ${ts_runtime_SOURCE_DIR}/tree_sitter/core/lib)
 add_library(tree_sitter STATIC
-  ${ts_lib}/src/lib.c
+  ${ts_lib}/src/lib.c ${PROJECT_SOURCE_DIR}/src/source/python_language.c
   ${ts_python_SOURCE_DIR}/src/parser.c ${ts_python_scanner_SOURCE_DIR}/src/scanner.c
   ${ts_bash_SOURCE_DIR}/src/parser.c ${ts_bash_SOURCE_DIR}/src/scanner.c)
 target_include_directories(tree_sitter SYSTEM PUBLIC ${ts_lib}/include)

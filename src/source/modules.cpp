@@ -41,6 +41,7 @@ Modules::Modules(const std::vector<std::string>& paths, std::string project_name
   }
   for (const auto* names : {&folders_, &files_}) {
     for (const std::string& name : *names) {
+      base_names_.emplace(base_of(name));
       if (!is_package(folder_of(name))) roots_.emplace(base_of(name), folder_of(name));
     }
   }
@@ -57,6 +58,7 @@ bool Modules::provides(std::string_view root, std::string_view dotted) const {
 }
 
 std::optional<std::string_view> Modules::root_for(std::string_view importer, std::string_view dotted) const {
+  if (!base_names_.contains(top_of(dotted))) return {};
   std::string_view folder = importer;
   do {
     folder = folder_of(folder);

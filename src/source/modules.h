@@ -38,7 +38,7 @@ class Modules {
   [[nodiscard]] bool provides(std::string_view root, std::string_view dotted) const;
 
   std::string project_name_;
-  std::set<std::string, std::less<>> files_;  // without their extension
+  std::set<std::string, std::less<>> base_names_, files_;  // without their extension
   std::set<std::string, std::less<>> folders_, packages_, leaves_, package_leaves_;
   std::map<std::string, std::string, std::less<>> roots_;  // a top-level name, to the first folder that has it
 };

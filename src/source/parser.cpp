@@ -8,10 +8,15 @@
 #include "source/arena.h"
 #include "source/grammar_view.h"
 
-extern "C" const TSLanguage* tree_sitter_python();
+extern "C" const TSLanguage* offramp_python_language();
 
 namespace offramp {
 namespace {
+
+const TSLanguage* python_language() {
+  static const TSLanguage* const language = offramp_python_language();
+  return language;
+}
 
 // The grammar's symbol and field numbers as Kind and Field. Kind::Absent marks what the tree leaves out.
 struct Grammar {
@@ -27,7 +32,7 @@ struct Grammar {
     const std::map<std::string_view, Field> field_names = {OFFRAMP_FIELDS(OFFRAMP_FIELD)};
 #undef OFFRAMP_KIND
 #undef OFFRAMP_FIELD
-    const TSLanguage* language = tree_sitter_python();
+    const TSLanguage* language = python_language();
     kinds.resize(ts_language_symbol_count(language), Kind::Absent);
     for (size_t symbol = 0; symbol < kinds.size(); ++symbol) {
       if (ts_language_symbol_type(language, symbol) != TSSymbolTypeRegular) continue;
@@ -96,7 +101,7 @@ std::optional<SyntaxError> flatten(TSNode root, std::vector<NodeData>& nodes) {
 std::optional<SyntaxError> parse_view(std::string_view text, std::vector<NodeData>& nodes) {
   Arena arena;  // owns the tree and the cursors
   TSParser* parser = ts_parser_new();
-  ts_parser_set_language(parser, tree_sitter_python());
+  ts_parser_set_language(parser, python_language());
   const TSTree* tree = ts_parser_parse_string(parser, nullptr, text.data(), text.size());
   ts_parser_delete(parser);
   const TSNode root = ts_tree_root_node(tree);

@@ -173,6 +173,7 @@ bool under_main_guard(Node node) {
 }
 
 bool has_word(std::string_view text, std::string_view word) {
+  if (word.empty()) return false;
   const auto boundary = [&](size_t at) {
     if (at == 0 || at == text.size()) return true;
     const char before = text[at - 1];
@@ -182,9 +183,13 @@ bool has_word(std::string_view text, std::string_view word) {
     }
     return is_upper(after) && (is_lower(before) || (at + 1 < text.size() && is_lower(text[at + 1])));
   };
-  const std::string lowered = lower(text);
-  for (size_t at = lowered.find(word); at != std::string::npos; at = lowered.find(word, at + 1)) {
-    if (boundary(at) && boundary(at + word.size())) return true;
+  const auto folded = [](char c) { return is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c; };
+  for (size_t at = 0; at + word.size() <= text.size(); ++at) {
+    if (folded(text[at]) != word.front()) continue;
+    if (std::ranges::equal(text.substr(at, word.size()), word, {}, folded) && boundary(at) &&
+        boundary(at + word.size())) {
+      return true;
+    }
   }
   return false;
 }

@@ -5,9 +5,9 @@
 
 namespace offramp::ddp {
 
-File::File(const ProjectView& project, const PythonSource& source)
-    : tree(source.read()),
-      context(project, source.path, false, tree, [](std::string_view module, std::string_view name, bool starred) {
+File::File(const ProjectView& project, const std::string& path, std::unique_ptr<const Tree> parsed)
+    : owned(std::move(parsed)),
+      context(project, path, false, tree, [](std::string_view module, std::string_view name, bool starred) {
         return starred && is_under(module, "torch") ? library_export(module, name) : std::string();
       }) {}
 
@@ -21,7 +21,10 @@ File* Program::file(const std::string& path) {
   const auto source = sources_.find(path);
   if (source == sources_.end()) return nullptr;
   const auto [entry, fresh] = files_.try_emplace(path);
-  if (fresh && !Tree(source->second->read()).error()) entry->second = std::make_unique<File>(project_, *source->second);
+  if (fresh) {
+    auto tree = std::make_unique<const Tree>(source->second->read());
+    if (!tree->error()) entry->second = std::make_unique<File>(project_, path, std::move(tree));
+  }
   return entry->second.get();
 }
 

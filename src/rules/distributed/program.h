@@ -9,9 +9,10 @@
 namespace offramp::ddp {
 
 struct File {
-  File(const ProjectView& project, const PythonSource& source);
+  File(const ProjectView& project, const std::string& path, std::unique_ptr<const Tree> parsed);
 
-  Tree tree;
+  std::unique_ptr<const Tree> owned;
+  const Tree& tree = *owned;
   Context context;  // for names and `ignore` comments; it has no flow
 };
 

@@ -92,7 +92,10 @@ class Context {
   Values& values() { return values_; }
   // names().resolve(), with each API under its one usual name (data/torch/aliases.tsv), and the support module's
   // names under "<support>".
-  std::string_view api(Node node) { return usual_name(names_.resolve(node)); }
+  std::string_view api(Node node) {
+    std::optional<std::string_view>& known = node_apis_[node.index()];
+    return known ? *known : *(known = usual_name(names_.resolve(node)));
+  }
   std::string_view usual_name(std::string_view name);
   // Makes a string last as long as the file's check.
   std::string_view keep(std::string text) { return names_.keep(std::move(text)); }
@@ -145,6 +148,7 @@ class Context {
   const FlowGraph* graph_ = nullptr;
   std::vector<Question> questions_;
   std::vector<bool> exempt_;
+  std::vector<std::optional<std::string_view>> node_apis_ = decltype(node_apis_)(tree_.size());
   std::unordered_map<std::string_view, std::string> usual_names_;
   mutable std::map<std::string, bool, std::less<>> own_names_;
   std::map<const void*, bool> facts_;
