@@ -53,7 +53,9 @@ add_library(tree_sitter STATIC
   ${ts_bash_SOURCE_DIR}/src/parser.c ${ts_bash_SOURCE_DIR}/src/scanner.c)
 target_include_directories(tree_sitter SYSTEM PUBLIC ${ts_lib}/include)
 target_include_directories(tree_sitter PRIVATE ${ts_lib}/src ${ts_python_SOURCE_DIR}/src)
-target_compile_options(tree_sitter PRIVATE -w -O3 -fno-strict-aliasing -fno-semantic-interposition -fvisibility=hidden)
+# The runtime is one large file, in which GCC stops inlining early unless it is allowed to grow.
+target_compile_options(tree_sitter PRIVATE -w -O3 -fno-strict-aliasing -fno-semantic-interposition -fvisibility=hidden
+  "$<$<C_COMPILER_ID:GNU>:-finline-limit=600;--param=inline-unit-growth=150>")
 target_compile_definitions(tree_sitter PRIVATE NDEBUG TREE_SITTER_HIDE_SYMBOLS)
 
 offramp_licence(tree-sitter ${ts_runtime_SOURCE_DIR}/LICENSE)

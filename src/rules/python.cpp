@@ -1,7 +1,9 @@
 #include "rules/python.h"
 
 #include <algorithm>
+#include <atomic>
 #include <format>
+#include <memory>
 #include <mutex>
 
 #include "rules/distributed/plan.h"
@@ -47,7 +49,7 @@ struct FileState {
 };
 
 // Checks each file with what it alone shows, and then again those for which the whole project answers a question
-// differently. So no tree outlives its check, and most files are parsed once.
+// differently. So few trees outlive their check, and most files are parsed once.
 class PythonRun {
  public:
   PythonRun(const std::vector<PythonSource>& sources, const CheckOptions& options)
@@ -114,12 +116,26 @@ class PythonRun {
     });
   }
 
+  // Scripts are the files most often checked again, so the first few keep their trees.
+  std::shared_ptr<const Tree> tree_of(size_t index, Pass pass) {
+    constexpr size_t kMostKeptBytes = 1 << 20;  // of source
+    if (kept_trees_[index]) return kept_trees_[index];
+    auto tree = std::make_shared<const Tree>(sources_[index].read());
+    const std::string_view text = tree->source();
+    const bool is_script = text.contains("__main__") && !module_leaf(sources_[index].path).contains("test");
+    if (pass == Pass::Alone && is_script && (kept_bytes_ += text.size()) <= kMostKeptBytes) {
+      kept_trees_[index] = tree;
+    }
+    return tree;
+  }
+
   void check_file(size_t index, Pass pass) {
     const PythonSource& source = sources_[index];
     for (const auto& [stack, module] : support_) {
       if (module.is_copy(source.path)) return;
     }
-    const Tree tree(source.read());
+    const std::shared_ptr<const Tree> parsed = tree_of(index, pass);
+    const Tree& tree = *parsed;
     FileState state;
     if (const auto& error = tree.error()) {
       Recorder recorder(source.path, tree.source(), options_);
@@ -193,6 +209,8 @@ class PythonRun {
   ProjectView view_;
   Conversion conversion_;
   std::vector<FileState> files_;
+  std::vector<std::shared_ptr<const Tree>> kept_trees_ = decltype(kept_trees_)(sources_.size());
+  std::atomic<size_t> kept_bytes_ = 0;
   std::mutex mutex_;
   FlowGraph graph_;
   ProjectExports exports_;

@@ -59,7 +59,7 @@ uint32_t first_error_offset(TSNode root) {
   return ts_node_start_byte(found);
 }
 
-std::optional<SyntaxError> flatten(TSNode root, std::vector<NodeData>& nodes) {
+std::optional<SyntaxError> flatten(TSNode root, std::string_view text, std::vector<NodeData>& nodes) {
   static const Grammar grammar;
   TSTreeCursor cursor = ts_tree_cursor_new(root);
   uint32_t parent = 0;
@@ -84,7 +84,10 @@ std::optional<SyntaxError> flatten(TSNode root, std::vector<NodeData>& nodes) {
       nodes.push_back({ts_node_start_byte(node), ts_node_end_byte(node), parent, 0, kind,
                        grammar.fields[ts_tree_cursor_current_field_id(&cursor)]});
       parent = nodes.size() - 1;
-      if (ts_tree_cursor_goto_first_child(&cursor)) {
+      // A string without a prefix has no interpolation.
+      const char first = kind == Kind::String ? text[nodes.back().begin] : ' ';
+      const bool is_leaf = kind == Kind::Identifier || first == '"' || first == '\'';
+      if (!is_leaf && ts_tree_cursor_goto_first_child(&cursor)) {
         ++depth;
         continue;
       }
@@ -107,7 +110,7 @@ std::optional<SyntaxError> parse_view(std::string_view text, std::vector<NodeDat
   const TSNode root = ts_tree_root_node(tree);
   if (ts_node_has_error(root)) return SyntaxError{first_error_offset(root), "invalid syntax"};
   nodes.reserve(text.size() / 6);
-  return flatten(root, nodes);
+  return flatten(root, text, nodes);
 }
 
 }  // namespace

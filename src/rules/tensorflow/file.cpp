@@ -21,6 +21,8 @@ const Rule kTensorFlowTarget({
 constexpr std::string_view kComputes = "tf computes", kShowsSessions = "tf sessions", kShowsEager = "tf eager";
 // and these to the modules that it imports.
 constexpr std::string_view kServesSessions = "tf serves sessions", kServesEager = "tf serves eager";
+// Noted of a path, and passed to no other.
+constexpr std::string_view kOwnSessions = "tf own sessions", kOwnEager = "tf own eager";
 
 using TensorFlowRuns = std::array<std::vector<TensorFlowCheck::Run>, static_cast<size_t>(Kind::Count)>;
 
@@ -68,9 +70,9 @@ struct Evidence {
 Evidence evidence_in(TensorFlowFile& file) {
   Evidence found{.computes = file.context.root().missing()};
   for (const Node node : file.context.root().walk()) {
-    if (!ends_name(node)) continue;
+    if (!node.is(Kind::Attribute, Kind::Identifier) || !ends_name(node)) continue;
     const std::string_view name = file.api(node);
-    if (!is_model_code(name) || name.contains("(")) continue;
+    if (name.empty() || !is_model_code(name) || name.contains("(")) continue;
     if (!found.computes) found.computes = node;
     const Row* row = listed_api(name);
     if (row == nullptr) continue;
@@ -84,10 +86,11 @@ Evidence evidence_in(TensorFlowFile& file) {
   return found;
 }
 
-Stack choose_stack(Context& context, const Evidence& own) {
+Stack choose_stack(Context& context) {
   if (context.project().options.tensorflow == TensorFlowChoice::One) return Stack::Graph;
   const bool compat = context.project().options.tensorflow == TensorFlowChoice::Compat;
-  if (own.sessions() || own.eager) return own.sessions() ? Stack::Graph : Stack::Eager;
+  if (context.noted(kOwnSessions, context.path())) return Stack::Graph;
+  if (context.noted(kOwnEager, context.path())) return Stack::Eager;
   const std::string_view self = module_leaf(context.path());
   if (compat) return context.noted_unless({kShowsEager, kServesEager}, {}, self) ? Stack::Eager : Stack::Graph;
   std::vector<std::string_view> sessions = {kServesSessions};
@@ -124,6 +127,7 @@ void survey_tensorflow(Context& context, Node) {
   const Evidence found = evidence_in(file);
   if (found.computes && !imports_torch_itself(context)) context.note(kComputes, self);
   if (found.sessions() || found.eager) {
+    context.note(found.sessions() ? kOwnSessions : kOwnEager, context.path());
     context.note(found.sessions() ? kShowsSessions : kShowsEager, self);
     if (may_be_started(context)) context.note(found.sessions() ? kServesSessions : kServesEager, self);
   }
@@ -135,14 +139,14 @@ void check_tensorflow(Context& context, Node root) {
   const bool direct = imports_tensorflow(context);
   if (!direct && !(may_be_started(context) && module_computes(context, module_leaf(context.path())))) return;
   TensorFlowFile file(context);
-  const Evidence found = direct ? evidence_in(file) : Evidence{.computes = root.missing()};
   if (!context.targets(Vendor::Ascend)) {
-    if (!found.computes) return;
-    return context.report(kTensorFlowTarget, Level::Manual, found.computes,
+    const Node computes = direct ? evidence_in(file).computes : root.missing();
+    if (!computes) return;
+    return context.report(kTensorFlowTarget, Level::Manual, computes,
                           "this file uses TensorFlow, and Intel ended support for TensorFlow on Gaudi in 1.14",
                           "Port it with `--to ascend`, or move the model to PyTorch.");
   }
-  file.stack = choose_stack(context, found);
+  file.stack = choose_stack(context);
   start_entry_script(file);
   run_all(tensorflow_checks(), file);
 }
@@ -167,6 +171,7 @@ std::string_view TensorFlowFile::api(Node node) {
 }
 
 std::string_view TensorFlowFile::usual_name(std::string_view name) {
+  if (name.empty()) return name;
   for (const std::string_view top : {"tensorflow.compat.v1", "tensorflow.compat.v2", "tensorflow"}) {
     if (!is_under(name, top)) continue;
     const std::string_view rest = name.substr(top.size());
