@@ -123,7 +123,7 @@ class PythonRun {
     auto tree = std::make_shared<const Tree>(sources_[index].read());
     const std::string_view text = tree->source();
     const bool is_script = text.contains("__main__") && !module_leaf(sources_[index].path).contains("test");
-    if (pass == Pass::Alone && is_script && (kept_bytes_ += text.size()) <= kMostKeptBytes) {
+    if (pass == Pass::Alone && is_script && kept_bytes_.fetch_add(text.size()) + text.size() <= kMostKeptBytes) {
       kept_trees_[index] = tree;
     }
     return tree;
