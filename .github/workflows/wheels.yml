@@ -35,7 +35,7 @@ jobs:
           micromamba create --yes --prefix build/gcc --override-channels --channel conda-forge
           gxx_impl_${{ matrix.platform }}=16 sysroot_${{ matrix.platform }}=2.28
       - name: Keep its folder out of the wheel's library path
-        run: sed -i -E 's/ -rpath [^ }]+//g' build/gcc/lib/gcc/*/*/specs
+        run: sed -i -E 's/-rpath [^ }]+//g' build/gcc/lib/gcc/*/*/specs
       - name: Build and test
         env:
           CIBW_ENVIRONMENT: >-
