@@ -14,6 +14,9 @@ SMALL_TORCH = ("--platform", "macosx_14_0_arm64")
 VENDOR_NAME = re.compile(r"\btorch[._]npu(?:\.\w+)+")
 # Where the support module keeps torch.npu in a portable port.
 ACCELERATOR = re.compile(r"^(?:device_compat\.)?accelerator\b")
+ASKED = {owner: {row["to"] for row in rows(f"{owner}/cuda-api.tsv")} for owner in ("gaudi", "ascend", "torch")}
+# Functions of the support module that never run on Ascend.
+FOR_GAUDI = ASKED["gaudi"] - ASKED["ascend"] - ASKED["torch"]
 
 
 def uses_of(api):
@@ -48,6 +51,7 @@ def npu_branch(node):
 
 def names_in(tree):
     """Dotted names under torch and torch_npu, and `.member` for a member that is named after the NPU."""
+    tree.body = [node for node in tree.body if getattr(node, "name", "") not in FOR_GAUDI]
     imported = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -66,7 +70,9 @@ def names_in(tree):
             names.add(f".{node.attr}")
         pending += [npu_branch(node)] if npu_branch(node) else ast.iter_child_nodes(node)
     names = {ACCELERATOR.sub("torch.npu", name) for name in names}
-    return {name for name in names if re.match(r"\.|torch(_npu)?\.(?!hpu)", name) and not name.endswith(("*", "."))}
+    return {
+        name for name in names if re.match(r"\.|torch(_npu)?\.(?!hpu|cuda)", name) and not name.endswith(("*", "."))
+    }
 
 
 def names_in_file(path):
@@ -95,11 +101,7 @@ def names_of_ports(offramp, project, line):
 
 
 def names_of_run(offramp, line):
-    """`run` loads the whole support module, which also has what only Gaudi's table or `--distributed` asks for."""
     support = ast.parse(offramp("redirect", "--to", "ascend", "--torch", line, "support", status=0).stdout.rstrip("\0"))
-    asked = {owner: {row["to"] for row in rows(f"{owner}/cuda-api.tsv")} for owner in ("gaudi", "ascend", "torch")}
-    unused = asked["gaudi"] - asked["ascend"] - asked["torch"]
-    support.body = [node for node in support.body if getattr(node, "name", "") not in unused]
     return names_in(support).union(*map(names_in_file, (ROOT / "python/offramp/redirect").glob("*.py")))
 
 

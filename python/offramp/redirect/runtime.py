@@ -60,8 +60,12 @@ def record(finding: Finding) -> str:
     return f"{path}:{line}" if path else library
 
 
+def _is_compiling() -> bool:
+    return getattr(support.torch.compiler, "is_compiling", bool)()  # torch 2.1 cannot tell
+
+
 def hit(number: int, acts: bool = True) -> None:
-    if _torch_device is not None and support.torch.compiler.is_compiling():
+    if _torch_device is not None and _is_compiling():
         return
     finding = findings[number]
     is_own = finding.path[0] == "<" or user_path(finding.path)
@@ -75,7 +79,7 @@ def hit(number: int, acts: bool = True) -> None:
 
 def _translate_device(place: Any) -> Any:
     result = place if place.type != "cuda" else support.device(place)
-    if not support.torch.compiler.is_compiling():
+    if not _is_compiling():
         _devices[place] = result
     return result
 
