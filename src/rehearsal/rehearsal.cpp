@@ -11,6 +11,7 @@
 #include "rehearsal/stalls.h"
 #include "targets/installation.h"
 #include "util/error.h"
+#include "util/shell.h"
 #include "util/text.h"
 #include "wrap/process.h"
 #include "wrap/session.h"
@@ -60,6 +61,15 @@ void write_package_metadata(const Session& session, const Target& target) {
                 std::format("Metadata-Version: 2.1\nName: {}\nVersion: {}\n", name, vendor_version(target)));
 }
 
+// Every library reaches a GPU through these two, and the loader gives up at an empty file of the name that it seeks.
+void hide_nvidia_driver(const Session& session) {
+  const std::filesystem::path folder = "no-nvidia-driver";
+  for (const char* library : {"libcuda.so", "libnvidia-ml.so"}) {
+    for (const char* version : {"", ".1"}) session.write((folder / library) += version, "");
+  }
+  extend_variable("LD_LIBRARY_PATH", session.folder() / folder, true);
+}
+
 void check_usable(const Run& run) {
   if (const auto causes = run.all("unusable"); !causes.empty()) throw Error(causes.front().subject);
   if (const auto lacking = run.all("no-torch");
@@ -84,6 +94,7 @@ RehearsalResult rehearse(const Rehearsal& rehearsal) {
     session.write(mode == Mode::Lazy ? "chip-lazy" : "chip-eager", chip_facts(in_mode));
   }
   write_package_metadata(session, target);
+  hide_nvidia_driver(session);
 
   Originals originals(session);
   StallWatch stalls(session.folder());

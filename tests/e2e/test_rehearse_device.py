@@ -1,6 +1,8 @@
 """The simulated devices, the stand-in packages, and the faults that they find."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 from conftest import REHEARSED
@@ -28,6 +30,21 @@ def test_stand_in_has_the_vendors_names_and_quirks(rehearse, project, target, de
     result = rehearse(f"--to {target}", f"python {target}_api.py", env=environment, status=0)
     assert result.stdout == "ok\n"
     assert result.report["summary"]["devices"] == devices
+
+
+def test_no_library_finds_an_nvidia_driver(rehearse, tmp_path):
+    names = ["libcuda.so", "libcuda.so.1", "libnvidia-ml.so", "libnvidia-ml.so.1"]
+    for name in names:
+        subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / name], check=True)
+    script = f"""
+        import contextlib, ctypes
+        for name in {names}:
+            with contextlib.suppress(OSError):
+                print(ctypes.CDLL(name)._name)
+    """
+    driver = {"LD_LIBRARY_PATH": str(tmp_path)}
+    assert rehearse("--to ascend", script=script, env=driver).stdout == ""
+    assert subprocess.check_output([sys.executable, tmp_path / "train.py"], env=driver, text=True).split() == names
 
 
 @pytest.mark.parametrize(
