@@ -189,9 +189,10 @@ int take_snapshot(const Snapshot& snapshot) {
     const Assembly assembly(session.folder(), named);
     const std::string problems = assembly.problems();
     write_pack(snapshot.output, {has_command, has_command ? snapshot.steps : 0, status, problems}, assembly.entries);
-    const std::string message =
-        std::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
-                    problems.empty() ? "" : "; not recorded: ", problems);
+    return std::format("offramp: wrote {}: {}{}{}", snapshot.output.string(), assembly.description(),
+                       problems.empty() ? "" : "; not recorded: ", problems);
+  };
+  const auto say = [&](const std::string& message) {
     if (std::exchange(said, message) != message) std::print(stderr, "{}\n", printable(message));
   };
   // The run may go on for days, so the pack is written as soon as no more ranks are finishing.
@@ -199,14 +200,17 @@ int take_snapshot(const Snapshot& snapshot) {
   const auto write_when_recorded = [&] {
     try {
       const ptrdiff_t now = std::distance(std::filesystem::directory_iterator(session.folder() / kRecordedFolder), {});
-      if (std::exchange(finished, now) == now && std::exchange(written, now) != now) write(0);
+      if (std::exchange(finished, now) != now || std::exchange(written, now) == now) return;
+      const std::string message = write(0);
+      // A run that is stopping prints its last words first.
+      if (!snapshot.stop) say(message);
     } catch (const std::exception&) {
       // The run must go on. If the failure lasts, the last writing reports it.
     }
   };
   const int status =
       run_command(has_command ? snapshot.command : std::vector<std::string>{"python3", "-c", ""}, write_when_recorded);
-  write(finished > 0 ? 0 : status);
+  say(write(finished > 0 ? 0 : status));
   return status;
 }
 

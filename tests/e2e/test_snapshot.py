@@ -93,6 +93,14 @@ def test_compilers_and_odd_tensors_work_as_without_it(offramp, tmp_path):
     assert "private" not in json.dumps(pack)
 
 
+def test_a_graphs_capture_is_no_step_and_is_left_alone(offramp, tmp_path):
+    offramp("port", FIXTURES / "captured.py", "--to", "ascend", "-o", "ported.py", status=0)
+    command = "offramp", "rehearse", "--to", "ascend", "--", "python", "ported.py"
+    recorded = offramp("snapshot", "-o", "a.zip", "--stop", "--", *command, status=0)
+    assert recorded.stdout == "replayed\n"
+    assert "2 steps of 1 rank; not recorded: what runs inside a captured graph\n" in recorded.stderr
+
+
 def test_each_rank_is_recorded(offramp, tmp_path):
     launch = (
         "torchrun",
@@ -117,6 +125,14 @@ def test_the_pack_is_written_while_the_run_goes_on(tmp_path):
         assert "weights/rank0/step1.json" in contents(tmp_path / "a.zip")
         run.communicate("\n")
     assert run.returncode == 0
+
+
+@pytest.mark.parametrize("lingering", ["true", "until [ -e a.zip ]; do sleep 0.05; done; sleep 0.2"])
+def test_a_stopped_run_has_its_say_before_the_pack_is_announced(offramp, lingering):
+    script = "import torch; m = torch.nn.Linear(2, 1); m(torch.ones(2)).backward(); m(torch.ones(2))"
+    command = "sh", "-c", f"python -c '{script}'; {lingering}; echo last words >&2"
+    said = offramp("snapshot", "-o", "a.zip", "--steps", 1, "--stop", "--", *command, status=0).stderr
+    assert said.splitlines()[-2:] == ["last words", "offramp: wrote a.zip: 1 step of 1 rank"]
 
 
 def test_config_checker_takes_the_tutorials_form_on_every_rank(offramp, tmp_path):

@@ -102,7 +102,7 @@ class _Run:
         # The first holds in code that is being traced, the second in what the compiler itself calls.
         traced = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
         context = getattr(getattr(sys.modules.get("torch._guards"), "CompileContext", None), "try_get", bool)
-        recorder.compiling = lambda: traced() or bool(context())
+        recorder.deferring = lambda: traced() or bool(context()) or self.capturing()
         recorder.viewers.append(partial(tensor_view, torch))
         when_imported("torch._dynamo", partial(recorder.attempt, _hide_from_compiler))
         self.watch_generator()
@@ -124,6 +124,21 @@ class _Run:
             recorder.around(torch.nn.utils, name, partial(self.call_function, name))
         if recorder.session.settings.get("late"):
             self.adopt_existing()
+
+    def capturing(self) -> bool:
+        """In a graph's capture tensors hold no values yet, and reading one can spoil the capture."""
+        for name in ("cuda", "npu", "hpu"):
+            backend = vars(self.torch).get(name)
+            with suppress(Exception):  # it may have no graphs
+                if (
+                    backend
+                    and self.recorder.active
+                    and backend.is_initialized()
+                    and backend.is_current_stream_capturing()
+                ):
+                    self.recorder.session.cell("problem", "what runs inside a captured graph")
+                    return True
+        return False
 
     def watch_generator(self) -> None:
         torch = self.torch

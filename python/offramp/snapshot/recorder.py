@@ -75,7 +75,7 @@ class Recorder:
         self.active = True
         self.started = False  # whether a model has been called
         self.step = self.micro_step = 0
-        self.compiling: Callable[[], bool] = bool
+        self.deferring: Callable[[], bool] = bool  # whether calls are being compiled or captured, and not run
         self.describe_process: Callable[[], object] = bool
         # What the frameworks' adapters add.
         self.viewers: list[Callable[[Any], View | None]] = []
@@ -92,7 +92,7 @@ class Recorder:
         return Fingerprints(os.path.join(self.session.folder, "fingerprint.so"))
 
     def listening(self) -> bool:
-        return not self.compiling() and self.active and _thread.get_ident() not in self._busy
+        return not self.deferring() and self.active and _thread.get_ident() not in self._busy
 
     def attempt(self, work: Function, /, *args: Any, **kwargs: Any) -> Any:
         """A failure of `work` goes into the pack, never into the training."""
