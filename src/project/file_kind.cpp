@@ -24,6 +24,8 @@ FileKind kind_by_name(const std::filesystem::path& path) {
       (name.contains("requirements") || lower(path.parent_path().filename().native()) == "requirements")) {
     return FileKind::Requirements;
   }
+  if (name == "setup.cfg") return FileKind::SetupCfg;
+  if (extension == ".mk" || one_of(name, {"makefile", "gnumakefile"})) return FileKind::Makefile;
   const bool names_a_container = one_of(name.substr(0, name.find_first_of(".-_")), {"dockerfile", "containerfile"});
   if (extension == ".dockerfile" || (names_a_container && !one_of(extension, {".md", ".dockerignore"}))) {
     return FileKind::Dockerfile;
@@ -34,7 +36,7 @@ FileKind kind_by_name(const std::filesystem::path& path) {
 FileKind kind_of_file(const std::filesystem::path& path) {
   if (const FileKind kind = kind_by_name(path); kind != FileKind::Other || path.has_extension()) return kind;
   constexpr size_t kLongestShebang = 256;
-  const std::string start = read_file(path, kLongestShebang);
+  const std::string start = with_line_feeds(read_file(path, kLongestShebang));
   const std::string_view line = split(without_bom(start), '\n').front();
   if (!line.starts_with("#!")) return FileKind::Other;
   for (const std::string_view word : split(trim(line.substr(2)), ' ')) {

@@ -5,7 +5,20 @@
 
 namespace offramp {
 
-enum class FileKind : uint8_t { Other, Python, Notebook, Shell, Yaml, Json, Toml, Requirements, Dockerfile, Native };
+enum class FileKind : uint8_t {
+  Other,
+  Python,
+  Notebook,
+  Shell,
+  Yaml,
+  Json,
+  Toml,
+  Requirements,
+  SetupCfg,
+  Dockerfile,
+  Makefile,
+  Native
+};
 
 // In any letter case.
 FileKind kind_by_name(const std::filesystem::path& path);

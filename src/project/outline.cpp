@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
+#include "source/lines.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -81,7 +83,10 @@ Outline outline_file(std::string_view text, FileKind kind, std::string_view path
   Outline outline;
   if (kind == FileKind::Shell) outline_shell(text, outline);
   if (kind == FileKind::Dockerfile) outline_dockerfile(text, outline);
+  if (kind == FileKind::Makefile) outline_makefile(text, outline);
   if (kind == FileKind::Requirements) outline_requirements(text, outline);
+  if (kind == FileKind::SetupCfg) outline_setup_cfg(text, outline);
+  if (kind == FileKind::Python) outline_setup_py(text, outline);
   if (is_config(kind)) outline_config(text, kind, path, outline);
   return outline;
 }
@@ -105,6 +110,18 @@ void outline_assignments(std::string_view text, Outline& outline) {
       outline.variables.push_back(words.size() > 1 ? assigned_variable(name, words.back()) : Outline::Variable{name});
     }
   }
+}
+
+std::vector<std::string_view> continued_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  bool continues = false;
+  for (const std::string_view whole : split(without_bom(text), '\n')) {
+    const std::string_view line = trim(whole);
+    if (line.empty() || line.starts_with('#')) continue;
+    if (!std::exchange(continues, line.ends_with('\\'))) lines.push_back(whole);
+    lines.back() = {lines.back().data(), line.data() + line.size()};
+  }
+  return lines;
 }
 
 std::string setting_key(std::string_view written) {

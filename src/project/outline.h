@@ -39,7 +39,7 @@ struct Outline {
   };
 
   struct Requirement {
-    enum class Syntax : uint8_t { Line, TomlString, Other };
+    enum class Syntax : uint8_t { Line, ListedString, Other };
     std::string name;  // normalised
     std::string_view written_name;
     std::string_view versions;  // such as `>=2.1,<3`; if empty, it points where they would stand
@@ -65,7 +65,7 @@ struct Outline {
   bool editable = true;
 };
 
-// For a script, config, requirements file or Dockerfile. `path` is relative to the project.
+// A Python file is taken for a setup.py. `path` is relative to the project.
 Outline outline_file(std::string_view text, FileKind kind, std::string_view path);
 
 // Throws ConfigError.
@@ -75,7 +75,10 @@ std::vector<ConfigValue> read_config(std::string_view text, FileKind kind);
 void outline_shell(std::string_view text, Outline& outline);
 void outline_config(std::string_view text, FileKind kind, std::string_view path, Outline& outline);
 void outline_dockerfile(std::string_view text, Outline& outline);
+void outline_makefile(std::string_view text, Outline& outline);
 void outline_requirements(std::string_view text, Outline& outline);
+void outline_setup_cfg(std::string_view text, Outline& outline);
+void outline_setup_py(std::string_view text, Outline& outline);
 
 // One command's words.
 void outline_command(Outline::Command command, Outline& outline);
@@ -85,6 +88,8 @@ void outline_assignments(std::string_view text, Outline& outline);
 void outline_requirement(std::string_view text, Outline::Requirement form, Outline& outline);
 
 // What the readers share.
+// The lines that are no comment, each with those that a backslash joins to it. Their indentation stays.
+std::vector<std::string_view> continued_lines(std::string_view text);
 std::string setting_key(std::string_view written);
 std::string_view unquoted(std::string_view word);
 std::vector<std::string_view> words_in(std::string_view text);

@@ -57,8 +57,8 @@ class ConfigReader {
     const bool is_item = value.path.back().is_item();
     const bool optional = key.starts_with("project.optional-dependencies.") || key.starts_with("dependency-groups.");
     if (is_pyproject_ && is_item && (key == "project.dependencies" || optional)) {
-      outline_requirement(written(value), {.syntax = RequirementSyntax::TomlString, .list = key, .optional = optional},
-                          outline_);
+      outline_requirement(written(value),
+                          {.syntax = RequirementSyntax::ListedString, .list = key, .optional = optional}, outline_);
     } else if (is_item && one_of(key, {"dependencies", "dependencies.pip"})) {
       outline_requirement(written(value), {.list = "conda"}, outline_);
     } else if (key.starts_with("tool.poetry.dependencies.")) {

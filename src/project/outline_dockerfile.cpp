@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <utility>
 
 #include "project/outline.h"
-#include "source/lines.h"
 #include "util/text.h"
 
 namespace offramp {
@@ -34,13 +32,7 @@ void outline_instruction(std::string_view instruction, Outline& outline) {
 
 void outline_dockerfile(std::string_view text, Outline& outline) {
   outline.editable = false;
-  const char* start = nullptr;
-  for (const std::string_view whole : split(without_bom(text), '\n')) {
-    const std::string_view line = trim(whole);
-    if (line.empty() || line.starts_with('#')) continue;
-    if (start == nullptr) start = line.data();
-    if (!line.ends_with('\\')) outline_instruction({std::exchange(start, nullptr), line.data() + line.size()}, outline);
-  }
+  for (const std::string_view line : continued_lines(text)) outline_instruction(line, outline);
 }
 
 }  // namespace offramp

@@ -106,6 +106,16 @@ class Surveyor {
     return check.take();
   }
 
+  [[nodiscard]] Outcome check_outline(const TreeFile& file, std::string text) const {
+    const bool uses_cr = has_cr_line_ends(text);
+    if (uses_cr) text = with_line_feeds(std::move(text));
+    Outcome outcome = run_file_rules(file, text, outline_file(text, file.kind, file.path));
+    for (Edit& edit : outcome.edits) {
+      if (uses_cr) std::ranges::replace(edit.text, '\n', '\r');
+    }
+    return outcome;
+  }
+
   [[nodiscard]] FileResult check_native(const TreeFile& file, std::string_view text) const {
     Recorder recorder(file.path, text, options_);
     NativeFile native = read_native_file(file.path, text, recorder);
@@ -117,11 +127,14 @@ class Surveyor {
       return unread(file, std::format("larger than {} MiB", size_limit(file.kind) / kMebibyte),
                     "Move the data out of it, or leave it out with --exclude.");
     }
-    if (file.kind == FileKind::Python) return {.is_python = true};
-    const std::string text = read(file.path);
+    if (file.kind == FileKind::Python) {
+      const bool packages = fs::path(file.path).filename() == "setup.py";
+      return {.outcome = packages ? check_outline(file, read(file.path)) : Outcome(), .is_python = true};
+    }
+    std::string text = read(file.path);
     if (is_utf16(text)) return unread(file, "in UTF-16", "Save it as UTF-8.");
     if (file.kind == FileKind::Native) return check_native(file, text);
-    if (file.kind != FileKind::Notebook) return {run_file_rules(file, text, outline_file(text, file.kind, file.path))};
+    if (file.kind != FileKind::Notebook) return {check_outline(file, std::move(text))};
     if (trim(text).empty()) return {};
     try {
       Notebook notebook(text);

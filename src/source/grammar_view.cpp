@@ -54,10 +54,7 @@ bool starts_an_item(std::string_view before) {
 }  // namespace
 
 std::string grammar_view(std::string_view source) {
-  std::string view(source);
-  for (size_t at = view.find('\r'); at != std::string::npos; at = view.find('\r', at + 1)) {
-    if (view[at + 1] != '\n') view[at] = '\n';
-  }
+  std::string view = with_line_feeds(std::string(source));
   const std::string encoding = declared_encoding(view);
   if (!encoding.starts_with("utf8")) mask_encoded_text(view, encoding);
   return view;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "util/text.h"
+
 namespace offramp {
 namespace {
 
@@ -13,8 +15,9 @@ int count_characters(std::string_view text) {
 
 Lines::Lines(std::string_view text) : text_(text) {
   starts_.push_back(text.starts_with(kBom) ? kBom.size() : 0);
-  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  for (size_t at = text.find(end); at != std::string_view::npos; at = text.find(end, at + 1)) {
+  const std::string copy = has_cr_line_ends(text) ? with_line_feeds(std::string(text)) : "";
+  if (!copy.empty()) text = copy;
+  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
     starts_.push_back(at + 1);
   }
 }

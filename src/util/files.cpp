@@ -88,6 +88,7 @@ std::string read_text_file(const std::filesystem::path& path, size_t limit) {
   std::string text = read_file(path, limit + 1);
   if (text.size() > limit) throw Error(std::format("{} is over {} MiB", path.string(), limit / kMebibyte));
   if (is_utf16(text)) throw Error(path.string() + " is in UTF-16; save it as UTF-8");
+  if (has_cr_line_ends(text)) return with_line_feeds(std::move(text));
   return text;
 }
 

@@ -21,6 +21,7 @@ std::string read_file(const std::filesystem::path& path, size_t limit = std::str
 bool is_utf16(std::string_view text);
 
 // A file that a user wrote and without which a command cannot go on. It is refused past `limit` bytes, or in UTF-16.
+// CR line ends become line feeds.
 std::string read_text_file(const std::filesystem::path& path, size_t limit);
 
 // A free, hidden name in `folder`, for something that is renamed when it is complete. A process's first call for a

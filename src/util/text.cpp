@@ -50,6 +50,18 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+bool has_cr_line_ends(std::string_view text) {
+  const std::string_view rest = text.substr(std::min(text.find_first_of("\r\n"), text.size()));
+  return rest.starts_with('\r') && !rest.starts_with("\r\n");
+}
+
+std::string with_line_feeds(std::string text) {
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
 bool is_digits(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
 }

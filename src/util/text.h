@@ -18,6 +18,10 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 std::string upper(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+// Whether the first line ends in a carriage return alone, as on the old Macintosh.
+bool has_cr_line_ends(std::string_view text);
+// With a line feed for each carriage return that stands alone. Every offset stays.
+std::string with_line_feeds(std::string text);
 bool is_digits(std::string_view text);
 // The value of up to nine digits.
 std::optional<int> whole_number(std::string_view text);

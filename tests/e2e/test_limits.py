@@ -61,6 +61,7 @@ REPORTED = {
     "deep.sh": lambda: "echo " + "$(" * DEEP + "python a.py --device cuda" + ")" * DEEP + "\n",
     "long.sh": lambda: f"python a.py --device cuda {'a' * LONG}\n",
     "requirements.txt": lambda: f"torch\n{'a' * LONG}\n",
+    "Makefile": lambda: f"a:\n\tnvcc {'a' * LONG}\n",
     "Dockerfile": lambda: f"FROM nvidia/cuda\nRUN {'a' * LONG}\n",
     "deep.cu": lambda: "__global__ void f() " + "{" * DEEP + "}" * DEEP,
     "long.cu": lambda: f"__global__ void f() {{}} {'a ' * (LONG // 2)}",

@@ -159,19 +159,61 @@ CASES = {
         ]
         optional-dependencies = {fast = ["xformers"], new = ['torch==2.15.0'«→, 'torch-npu==2.15.0.post1'»]}  #! advice
     """,
+    "ascend setup.cfg": """
+        [metadata]
+        keywords =
+            xformers
+        [options]
+        install_requires =
+            # flash-attn
+            torch«>=2.1→==2.15.0»  # the framework«→↵    torch-npu==2.15.0.post1»
+            flash-attn  #! manual
+        [options.extras_require]
+        fast = xformers  #! advice
+    """,
+    "ascend inline/setup.cfg": "[options]\ninstall_requires = torch>=2.1  #! manual",
+    "ascend setup.py": """
+        import sys
+        from setuptools import setup
+        BASE = [
+            "torch«>=2.1→==2.15.0»",«→↵    "torch-npu==2.15.0.post1",»
+            "flash-attn",  #! manual
+        ]
+        if sys.platform == "linux":
+            BASE += ["bitsandbytes"]  #! advice
+        setup(keywords=["xformers"], install_requires=BASE + ["numpy"],
+              extras_require={"fast": BASE + ["xformers"]})  #! advice
+    """,
+    "ascend branched/setup.py": """
+        from setuptools import setup
+        setup(install_requires=["torch"] if True else [])  #! review
+    """,
+    "ascend Makefile": """
+        DEVICE ?= cuda  #! review
+        export CUDA_VISIBLE_DEVICES := 0  #! review
+        CARDS = $(shell nvidia-smi -L | wc -l)  #! manual
+        NVCC=/opt/cuda/bin/nvcc  #! manual
+        cuda: train
+        \t@echo --device cuda
+        \t-$(PYTHON) a.py --out runs/cuda \\
+        \t  --dist-backend nccl  #! manual
+    """,
     "ascend poetry/pyproject.toml": '[tool.poetry.dependencies]\ntorch = "^2.1"  #! manual',
     "ascend environment.yml": "dependencies:\n  - pytorch=2.15  #! manual\n  - pytorch-cuda=12.1  #! review",
 }
 
 
-@pytest.mark.parametrize("saved_on_windows", [False, True])
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")], ids=["lf", "bom-crlf", "cr"])
 @pytest.mark.parametrize("case", CASES)
-def test_edits_and_findings(port, case, saved_on_windows):
+def test_edits_and_findings(port, case, start, end):
     to, name = case.split()
-    before, after, findings = marked(CASES[case])
-    if saved_on_windows:
-        before, after = ("\ufeff" + text.replace("\n", "\r\n") for text in (before, after))
+    *texts, findings = marked(CASES[case])
+    before, after = (start + text.replace("\n", end) for text in texts)
     assert port(name, before.encode(), to) == (after.encode().decode("latin-1"), findings)
+
+
+def test_cr_line_ends_with_a_line_feed_added_last(port):
+    assert port("train", b"#!/bin/sh\r# note\rnvcc a.cu\n")[1] == [(3, "manual")]
 
 
 def test_a_chosen_release_moves_the_pins(port):

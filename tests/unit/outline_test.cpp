@@ -47,6 +47,10 @@ TEST(Outline, DamagedFilesGiveEditsThatFit) {
        "[tool.poetry.dependencies]\ntorch = {version = \"^2\"}\n[tool.a]\ndevice = '''cuda'''\n"},
       {FileKind::Requirements,
        "-i https://a/whl/cu1\ntorch[a]==2.1.0+cu1 ; a # b\ntorchvision<1\ngit+https://a/apex.git@1"},
+      {FileKind::Makefile,
+       "export CUDA_HOME := /x # a\nN=$(shell nvidia-smi)\na: D?=cuda\n\t@a.py \\\n --device cuda\n"},
+      {FileKind::SetupCfg, "[options]\ninstall_requires =\n  torch>=2 # a\n[options.extras_require]\na: apex\n"},
+      {FileKind::Python, "a = ['torch>=2', 'apex']\nsetup(install_requires=a + a, extras_require={'a': (b,), **c})\n"},
       {FileKind::Dockerfile,
        "FROM --a nvidia/cuda\nENV CUDA_HOME \\\n /x\nCMD [\"a.py\", \"--device\", \"cuda\"]\nRUN nvcc"},
   };

@@ -42,7 +42,10 @@ bool pins_a_cuda_build(const Requirement& requirement) { return requirement.vers
 Edit requirement_after(const FileCheck& file, const Requirement& torch, const std::string& added) {
   const Lines& lines = file.lines();
   const std::string_view line = lines.text(lines.line(file.offset(torch.written_name)));
-  if (torch.syntax == Requirement::Syntax::Line) return file.after(line, std::format("{}{}", lines.newline(), added));
+  if (torch.syntax == Requirement::Syntax::Line) {
+    const std::string_view indent(line.data(), trim(line).data());
+    return file.after(line, std::format("{}{}{}", lines.newline(), indent, added));
+  }
   const char quote = torch.written_name.data()[-1];
   const std::string_view indent(line.data(), torch.written_name.data() - 1);
   const std::string_view closing = file.text.substr(file.offset(torch.rest) + torch.rest.size(), 1);
@@ -56,7 +59,7 @@ Edit requirement_after(const FileCheck& file, const Requirement& torch, const st
 }
 
 bool is_rewritable(const FileCheck& file, const Requirement& requirement) {
-  if (requirement.syntax == Requirement::Syntax::TomlString) {
+  if (requirement.syntax == Requirement::Syntax::ListedString) {
     const std::string_view around = file.text.substr(file.offset(requirement.written_name) - 2);
     const char closing = file.text[file.offset(requirement.rest) + requirement.rest.size()];
     if (around[1] != closing || around[0] == closing) return false;
