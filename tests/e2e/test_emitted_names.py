@@ -1,7 +1,9 @@
-"""Every name that `port` or `run` writes for Ascend, or advises, is in the real torch-npu and torch wheels."""
+"""Every name that `port` or `run` writes exists: in the support module or, for Ascend, in the real wheels."""
 
 import ast
+import builtins
 import re
+import symtable
 
 import pytest
 import vendor_source
@@ -14,6 +16,7 @@ SMALL_TORCH = ("--platform", "macosx_14_0_arm64")
 VENDOR_NAME = re.compile(r"\btorch[._]npu(?:\.\w+)+")
 # Where the support module keeps torch.npu in a portable port.
 ACCELERATOR = re.compile(r"^(?:device_compat\.)?accelerator\b")
+APIS = sorted({row["api"] for of in ("torch", "ascend", "gaudi", "portable") for row in rows(f"{of}/cuda-api.tsv")})
 ASKED = {owner: {row["to"] for row in rows(f"{owner}/cuda-api.tsv")} for owner in ("gaudi", "ascend", "torch")}
 # Functions of the support module that never run on Ascend.
 FOR_GAUDI = ASKED["gaudi"] - ASKED["ascend"] - ASKED["torch"]
@@ -34,8 +37,7 @@ def uses_of(api):
 
 
 def write_inputs(project):
-    apis = {row["api"] for owner in ("torch", "ascend", "gaudi", "portable") for row in rows(f"{owner}/cuda-api.tsv")}
-    files = {f"use{n}.py": text for n, text in enumerate(text for api in sorted(apis) for text in uses_of(api))}
+    files = {f"use{n}.py": text for n, text in enumerate(text for api in APIS for text in uses_of(api))}
     folders = [project({name: text for name, text in files.items() if "load_state" not in text}, "tables")]
     folders.append(project({name: text for name, text in files.items() if "load_state" in text}, "resuming"))
     cases = [case for case in read_snippets() if case.target == "ascend"]
@@ -139,3 +141,23 @@ def test_release_has_every_emitted_name(offramp, project, line):
     # The inputs reach every rewrite that holds for all releases.
     always = {row["to"] for row in rows("ascend/cuda-api.tsv") if row["action"] == "rename" and row["when"] == "-"}
     assert {re.sub(r".*\)", "", name) for name in always} - names == set()
+
+
+def globals_read(table):
+    names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced() and symbol.is_global()}
+    return names.union(*map(globals_read, table.get_children()))
+
+
+@pytest.mark.parametrize("target", ["ascend", "gaudi", "portable"])
+def test_the_support_module_is_whole_for_each_name_alone(offramp, project, target):
+    modules = 0
+    for number, api in enumerate(APIS):
+        root = project({"a.py": next(uses_of(api))}, f"use{number}")
+        offramp("port", root, "--to", target, "--in-place", "--force")
+        for module in root.glob("device_compat.py"):
+            table = symtable.symtable(module.read_text(), module.name, "exec")
+            bound = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_local()} | set(dir(builtins))
+            asked = re.findall(r"\bdevice_compat\.(\w+)", (root / "a.py").read_text())
+            assert globals_read(table).union(asked) - bound == set(), api
+            modules += 1
+    assert modules > 30

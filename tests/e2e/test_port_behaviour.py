@@ -69,6 +69,26 @@ def test_a_portable_port_keeps_cudas_own_objects_whatever_torch_has(offramp, pro
     assert python("-c", older, cwd=tmp_path / "ported") == "torch.cuda.memory\n"
 
 
+def test_a_portable_port_has_no_card_to_wait_for_on_the_cpu(offramp, project, tmp_path):
+    script = """
+        import torch
+        from torch.cuda import synchronize
+        torch.cuda.set_device(0)
+        torch.cuda.reset_peak_memory_stats()
+        torch.cuda.reset_max_memory_allocated(0)
+        x = torch.ones(1).cuda()
+        torch.cuda.synchronize()
+        torch.cuda.synchronize(x.device)
+        synchronize(device=0)
+        print(x.device, torch.cuda.max_memory_allocated())
+    """
+    offramp("port", project({"a.py": script}), "--to", "portable", "-o", "ported", status=0)
+    assert (
+        python("-c", "import os; os.environ['CUDA_VISIBLE_DEVICES'] = ''; import a", cwd=tmp_path / "ported")
+        == "cpu 0\n"
+    )
+
+
 def test_a_later_port_adds_to_the_support_module_and_keeps_edits(offramp, project):
     root = project({"a.py": "import torch\ntorch.load('x')\n", "device_compat.py": "mine = 1\n"})
     offramp("port", root, "--to", "gaudi", "--in-place", "--force", status=0)

@@ -100,6 +100,10 @@ def set_device(device: Any) -> None:
     index(device)
 
 
+def _do_nothing(*args: Any, **kwargs: Any) -> None:
+    """The CPU has no card to choose, reset or wait for."""
+
+
 def use_prebuilt_kernels() -> None:
     """Keeps an Ascend 910 from compiling each operator on first use. Every process must call it."""
     if ACCELERATOR == "npu":

@@ -244,6 +244,14 @@ bool asks_for_cuda(Context& context, Node test) {
   return test.is(Kind::Comparison) && test.walk().find([](Node part) { return plain_string(part) == "cuda"; });
 }
 
+bool is_behind_cuda_test(Context& context, Node node) {
+  const auto asks = [&](Node part) { return asks_for_cuda(context, part); };
+  for (; node; node = node.parent()) {
+    if (node.field() == Field::Consequence && requires_part(node.parent()[Field::Condition], asks)) return true;
+  }
+  return false;
+}
+
 void keep_cuda_code(Context& context, const Rule& rule, Node region, Node told) {
   if (!region || context.is_exempt(region)) return;
   context.exempt(region);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "rules/torch/branches.h"
 #include "targets/cuda_api.h"
 #include "util/text.h"
 
@@ -58,6 +59,7 @@ bool use_has(Context& context, Node use, std::string_view condition) {
       return has_word(text, "cuda") || has_word(text, "hpu") || has_word(text, "device");
     }));
   }
+  if (condition == "guarded") return is_behind_cuda_test(context, use);
   if (condition == "profiles") return profiles_the_device(context);
   return arguments_meet(call, condition);
 }
@@ -140,7 +142,7 @@ std::string selection_code(const Target& portable, const std::vector<Verdict>& v
 }
 
 // Chooses among the vendors' verdicts at run time, so that CUDA keeps the very same object.
-void select_at_run_time(const Target& portable, const std::vector<Verdict>& verdicts, std::string_view api,
+void select_at_run_time(const Target& portable, const std::vector<Verdict>& verdicts, std::string_view api, bool idles,
                         Verdict& merged) {
   merged.action = VerdictAction::Rename;
   const auto keeps_name = [&](size_t i) {
@@ -148,7 +150,7 @@ void select_at_run_time(const Target& portable, const std::vector<Verdict>& verd
            verdicts[i].to == std::format("torch.{}{}", portable.members[i].device(),
                                          api.substr(std::string_view("torch.cuda").size()));
   };
-  if (keeps_name(0) && keeps_name(1)) {
+  if (!idles && keeps_name(0) && keeps_name(1)) {
     merged.to = std::format("{}accelerator{}", kSupportPrefix, api.substr(std::string_view("torch.cuda").size()));
     return;
   }
@@ -162,13 +164,13 @@ void select_at_run_time(const Target& portable, const std::vector<Verdict>& verd
   if (name.contains(".")) std::tie(name, original) = std::pair(std::string(owner_of(name)), owner_of(api));
   // The support module's `cuda` serves every target.
   if (name != "cuda") merged.selection = selection_code(portable, verdicts, original, name);
+  if (idles) merged.selection += std::format("if DEVICE == \"cpu\":\n    {} = _do_nothing\n", name);
 }
 
 std::optional<Verdict> judge_portable(Context& context, const Target& portable, std::string_view api, Node use) {
-  if (const Row* neutral =
-          find_cuda_api(portable, api, [&](std::string_view test) { return use_has(context, use, test); })) {
-    return verdict_of(*neutral, portable, api);
-  }
+  const Row* neutral = find_cuda_api(portable, api, [&](std::string_view test) { return use_has(context, use, test); });
+  const bool idles = neutral != nullptr && (*neutral)["action"] == "idle";
+  if (neutral != nullptr && !idles) return verdict_of(*neutral, portable, api);
   std::vector<Verdict> verdicts;
   Verdict merged;
   bool listed = false;
@@ -197,7 +199,7 @@ std::optional<Verdict> judge_portable(Context& context, const Target& portable, 
   // A switch that is assigned to, or an object's member, cannot be chosen once and for all.
   const bool fixed = !is_under(api, "torch.backends") && !api.contains("(");
   if (fixed && std::ranges::all_of(verdicts, is_plain)) {
-    select_at_run_time(portable, verdicts, api, merged);
+    select_at_run_time(portable, verdicts, api, idles, merged);
   } else if (fixed && is_under(api, "torch.cuda") && call_of(use)) {
     return judge_portable(context, portable, api, use.missing());
   } else if (merged.level != Level::Manual) {
