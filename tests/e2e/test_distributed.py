@@ -106,6 +106,12 @@ def test_a_second_port_changes_nothing_and_an_earlier_one_does_no_harm(offramp, 
     assert set(edits[0]) == set(edits[1])
 
 
+def test_the_spacing_of_an_import_makes_no_difference(offramp, project):
+    source = training().replace(", torch", ",torch").replace(" torch", "\ttorch")
+    result = offramp("port", project({"train.py": source}), "--to", "ascend", "--distributed", "--diff", status=0)
+    assert "device_compat.shard(loader)" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("source", "words"),
     [

@@ -355,7 +355,7 @@ class Planner {
 }  // namespace ddp
 
 Conversion plan_conversion(const ProjectView& project, const std::vector<PythonSource>& sources) {
-  const auto mentions_torch = [](const PythonSource& source) { return source.read().contains(" torch"); };
+  const auto mentions_torch = [](const PythonSource& source) { return source.read().contains("torch"); };
   return project.options.distributed && std::ranges::any_of(sources, mentions_torch)
              ? ddp::Planner(project, sources).plan()
              : Conversion();
