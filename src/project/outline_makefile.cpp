@@ -15,7 +15,10 @@ void outline_make_variable(std::string_view line, Outline& outline) {
   const std::string_view written = before[before.size() - (operator_apart ? 2 : 1)];
   const std::string_view name = written.substr(0, written.find_first_of(":?+!"));
   const std::string_view value = trim(split(line.substr(sign + 1), '#').front());
-  if (is_variable_name(name)) outline.variables.push_back(assigned_variable(name, value));
+  if (is_variable_name(name)) {
+    outline.variables.push_back(assigned_variable(name, value));
+    outline.variables.back().proven = std::ranges::contains(before, "export");
+  }
   if (constexpr std::string_view kRun = "$(shell "; value.starts_with(kRun) && value.ends_with(')')) {
     outline_shell(value.substr(kRun.size(), value.size() - kRun.size() - 1), outline);
   } else if (value.contains(" ") || value.ends_with("nvcc")) {

@@ -190,6 +190,7 @@ CASES = {
     """,
     "ascend Makefile": """
         DEVICE ?= cuda  #! review
+        CUDA_OUTPUT = -o $@
         export CUDA_VISIBLE_DEVICES := 0  #! review
         CARDS = $(shell nvidia-smi -L | wc -l)  #! manual
         NVCC=/opt/cuda/bin/nvcc  #! manual
