@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from conftest import SCRIPTS
@@ -194,9 +196,11 @@ def test_first_uses_at_once_build_once_whatever_the_cache_holds(offramp, tmp_pat
         (tmp_path / "cache").write_text("a file, which stops root too")
         assert use(environment) == 1
         return
-    use(environment)
-    (library,) = (tmp_path / "cache/offramp").glob("*.so")
-    library.write_bytes(library.read_bytes()[:-1000])
+    loaded = "import torch; torch.ones(1, device='npu'); print(open('/proc/self/maps').read())"
+    maps = offramp("rehearse", "--to", "ascend", "--", "python", "-c", loaded, status=0).stdout
+    library = Path(re.search(r"/.*/device-.*\.so", maps)[0])
+    (tmp_path / "cache/offramp").mkdir(parents=True)
+    (tmp_path / "cache/offramp" / library.name).write_bytes(library.read_bytes()[:-1000])
     with ThreadPoolExecutor() as pool:
         assert sum(pool.map(use, [environment] * 3)) == 1
 
