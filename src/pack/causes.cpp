@@ -126,6 +126,24 @@ struct Reach {
   }
 };
 
+// For a difference that nothing before it explains.
+std::string where_to_look(const Difference& difference, const Circumstances& circumstances) {
+  const bool is_loss = difference.moment == Moment::Loss;
+  if (!is_loss && (difference.section != Section::Weights || difference.step <= 0)) return "";
+  const std::string_view start = is_loss ? "the same weights and inputs" : "the same start";
+  const std::string_view place = is_loss ? "the forward pass, the labels and the loss" : "the gradients and the update";
+  std::string doubt;
+  if (!circumstances.coarse_arithmetic.empty()) {
+    doubt = std::format("A deep network can magnify the rounding of {} this far: record both runs in full float32",
+                        circumstances.coarse_arithmetic);
+  } else if (circumstances.other_rounding && !is_loss && difference.step > 1) {
+    doubt =
+        "An unstable run can magnify the devices' rounding this far: record both with 0.0001 times the learning rate";
+  }
+  return doubt.empty() ? std::format(", from {}: look at {}", start, place)
+                       : std::format(", from {}. {}, and if they still differ, look at {}", start, doubt, place);
+}
+
 // Whether something that the run did has no cause among the settings.
 bool has_unexplained(const std::vector<Group>& groups) {
   Reach reach;
@@ -139,7 +157,8 @@ bool has_unexplained(const std::vector<Group>& groups) {
 
 }  // namespace
 
-void explain_differences(std::vector<Difference>& differences, Comparison& comparison) {
+void explain_differences(std::vector<Difference>& differences, const Circumstances& circumstances,
+                         Comparison& comparison) {
   const auto order = [](const Difference& d) {
     const bool observed = d.stage == Stage::Observed;
     return std::tuple(d.stage, observed ? std::max(d.step, 0) : 0, observed ? d.moment : Moment::Weights,
@@ -166,11 +185,7 @@ void explain_differences(std::vector<Difference>& differences, Comparison& compa
       comparison.effects.push_back(std::move(sentence));
       reach.generator_moved = reach.generator_moved || first.section == Section::Random;
     } else {
-      if (first.moment == Moment::Loss)
-        sentence += ", from the same weights and inputs: look at the forward pass, the labels and the loss";
-      if (first.section == Section::Weights && first.step > 0)
-        sentence += ", from the same start: look at the gradients and the update";
-      comparison.causes.push_back(std::move(sentence));
+      comparison.causes.push_back(sentence + where_to_look(first, circumstances));
       reach.extend(group);
     }
   }

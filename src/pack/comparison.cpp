@@ -25,6 +25,32 @@ std::string_view suggested_device(const Entry& variables) {
   return names.contains(" HABANA") || names.contains(" PT_HPU") ? "hpu" : names.contains("ASCEND") ? "npu" : "";
 }
 
+// A simulated device computes and draws numbers as the CPU does, though it autocasts in its own way.
+std::string hardware_of(const Entry& switches) {
+  const std::string type = switches.setting("device.type");
+  return !type.empty() && switches.setting("device.simulated") == "true" ? "cpu" : type;
+}
+
+// What either run computes with fewer bits than float32 has.
+std::string coarse_arithmetic(const Both<Entry>& switches, const Entry& layers) {
+  const bool convolves = std::ranges::any_of(layers.settings, [](const auto& setting) {
+    return setting.first.ends_with(".type") && setting.second.contains("Conv");
+  });
+  std::set<std::string> kinds;
+  for (const Entry* side : {&switches.bench, &switches.cmp}) {
+    if (!one_of(side->setting("switch.autocast"), {"", "off"})) kinds.insert("autocast");
+    for (const auto& [hardware, format] : {std::pair("cuda", "tf32"), {"npu", "hf32"}}) {
+      const auto is_on = [&](std::string_view operation) {
+        return hardware_of(*side) == hardware &&
+               side->setting(std::format("switch.{}_{}", format, operation)) == "true";
+      };
+      if (is_on("matmul")) kinds.insert(upper(format) + " matrix products");
+      if (is_on("conv") && convolves) kinds.insert(upper(format) + " convolutions");
+    }
+  }
+  return join(kinds, " and ");
+}
+
 bool share_a_name(const Both<Entry>& entries) {
   const auto name = [](const auto& setting) { return setting.first.substr(setting.first.rfind('.') + 1); };
   std::set<std::string> names;
@@ -55,7 +81,7 @@ class Comparer {
       std::sort(difference.ranks.begin(), difference.ranks.end());
       differences.push_back(std::move(difference));
     }
-    explain_differences(differences, result_);
+    explain_differences(differences, circumstances_of(kEverywhere), result_);
     for (Difference& difference : differences) {
       Comparison::Check& check = result_.check(difference.section);
       check.status = std::max(check.status, difference.severity == Severity::Error ? Status::Error : Status::Warning);
@@ -84,13 +110,14 @@ class Comparer {
       result.other_vendor =
           result.other_vendor || suggested_device(variables_.bench) != suggested_device(variables_.cmp);
     }
-    // A simulated device computes and draws numbers as the CPU does, though it autocasts in its own way.
-    const auto on_host = [](const Entry& side) {
-      return side.setting("device.type") == "cpu" || side.setting("device.simulated") == "true";
-    };
-    const bool other_hardware = result.other_vendor && !(on_host(switches.bench) && on_host(switches.cmp));
+    const bool other_hardware = hardware_of(switches.bench) != hardware_of(switches.cmp) ||
+                                (result.other_vendor && hardware_of(switches.bench) != "cpu");
     result.other_rounding =
         other_hardware || (result.other_vendor && !one_of(switches.bench.setting("switch.autocast"), {"", "off"}));
+    if (is_shared && result.other_rounding) {
+      const Entry layers = packs_.bench.read({Section::Hyperparameters, rank});
+      result.coarse_arithmetic = coarse_arithmetic(switches, layers);
+    }
     const Both<Entry> random = read({Section::Random, rank});
     result.device_draws = other_hardware && (random.bench.settings.contains("device_draws") ||
                                              random.cmp.settings.contains("device_draws"));

@@ -11,11 +11,12 @@ struct Both {
 };
 
 struct Circumstances {
-  bool mixed = false;           // one pack is msprobe's, and holds less than the other
-  bool other_vendor = false;    // the devices are of different kinds
-  bool other_rounding = false;  // and so is their arithmetic
-  bool device_draws = false;    // and they draw random numbers, each in its own way
-  bool adaptive = false;        // the optimizer divides by the gradient's size, which magnifies noise
+  bool mixed = false;             // one pack is msprobe's, and holds less than the other
+  bool other_vendor = false;      // the devices are of different kinds
+  bool other_rounding = false;    // and so is their arithmetic
+  bool device_draws = false;      // and they draw random numbers, each in its own way
+  bool adaptive = false;          // the optimizer divides by the gradient's size, which magnifies noise
+  std::string coarse_arithmetic;  // of the whole run, where rounding differs: such as "TF32 convolutions"
 };
 
 // Adds the differences between two entries' settings, as data/pack/policy.tsv rates them.
@@ -46,6 +47,7 @@ class TensorComparer {
 };
 
 // Drops or promotes the suspects among `differences`, and writes the comparison's sentences.
-void explain_differences(std::vector<Difference>& differences, Comparison& comparison);
+void explain_differences(std::vector<Difference>& differences, const Circumstances& circumstances,
+                         Comparison& comparison);
 
 }  // namespace offramp

@@ -152,6 +152,47 @@ def test_how_far_weights_may_part(offramp, tmp_path, device, draws, share, statu
     assert statuses(offramp("compare", RELEASED, "other.zip", "--format", "json"))["weights"] == status
 
 
+def two_runs(tmp_path, share, *sides, layer="Linear"):
+    """0.zip and 1.zip, with these switches, whose weights part by a share of their move."""
+    for number, switches in enumerate(sides):
+        files = contents(RELEASED)
+        files["env/rank0.json"] |= switches
+        for name in files:
+            if "seed.torch" in files[name]:
+                files[name]["seed.torch"] = "1"
+        files["hyperparameters/rank0.json"]["model.type"] = layer
+        first, last = (files[f"weights/rank0/step{step}.json"]["weight"] for step in (0, 2))
+        last["hash"] = str(number) * 16
+        last["norm"] += number * share * abs(last["norm"] - first["norm"])
+        write_pack(tmp_path / f"{number}.zip", files)
+
+
+GPU, NPU = {"device.type": "cuda"}, {"device.type": "npu", "switch.hf32_conv": "true"}
+REHEARSED = NPU | {"device.simulated": "true"}
+
+
+@pytest.mark.parametrize(("other", "status"), [(NPU, "pass"), (REHEARSED, "error")])
+def test_a_real_chip_rounds_otherwise_than_its_rehearsal(offramp, tmp_path, other, status):
+    two_runs(tmp_path, 0.02, REHEARSED, other)
+    assert statuses(offramp("compare", "0.zip", "1.zip", "--format", "json"))["weights"] == status
+
+
+@pytest.mark.parametrize(
+    ("sides", "layer", "words"),
+    [
+        ((GPU, REHEARSED), "Conv2d", "rounding of TF32 convolutions this far"),
+        ((GPU, NPU), "Conv2d", "rounding of HF32 convolutions and TF32 convolutions this far"),
+        ([side | {"switch.autocast": "bfloat16"} for side in (GPU, NPU)], "Linear", "rounding of autocast this far"),
+        ((GPU, NPU), "Linear", "0.0001 times the learning rate"),
+        ((GPU, GPU), "Conv2d", "start: look at the gradients"),
+        (({}, REHEARSED), "Conv2d", "start: look at the gradients"),
+    ],
+)
+def test_coarse_arithmetic_is_named_and_excuses_nothing(offramp, tmp_path, sides, layer, words):
+    two_runs(tmp_path, 1, *sides, layer=layer)
+    assert words in offramp("compare", "0.zip", "1.zip", status=1).stdout.splitlines()[0]
+
+
 @pytest.mark.parametrize(
     ("device", "share", "status"), [("hpu", 1e-4, "warning"), ("hpu", 0.1, "error"), ("cpu", 1e-4, "error")]
 )

@@ -167,6 +167,7 @@ def check_framework(offramp, tmp_path, python, script, loop, env):
         ["weights", "hyperparameters"], "error"
     )
     assert contents(tmp_path / "b.zip")["hyperparameters/rank0/step0.json"]["optimizer.lr"] == "0.01"
+    assert contents(tmp_path / "b.zip")["env/rank0.json"]["device.simulated"] == "false"
 
 
 @pytest.mark.parametrize(

@@ -312,9 +312,7 @@ class _Run:
             "threads": torch.get_num_threads,
         }
         self.recorder.probe("env", {f"switch.{name}": read for name, read in switches.items()})
-        self.recorder.write(
-            "env", {"device": {"type": self.device.type, "simulated": "offramp.rehearsal" in sys.modules}}
-        )
+        self.recorder.write("env", {"device.type": self.device.type})
         if self.device.type != "cpu":
             self.recorder.probe("random", {"device_seed": lambda: getattr(torch, self.device.type).initial_seed()})
 

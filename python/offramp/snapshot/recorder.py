@@ -206,6 +206,7 @@ class Recorder:
         if rank is None:
             rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), 0)
         self.join(rank, world_size or 1)
+        self.write("env", {"device.simulated": "offramp.rehearsal" in sys.modules})
         for action in self.at_start:
             self.attempt(action)
 
