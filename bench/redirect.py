@@ -43,3 +43,6 @@ def measure(scratch: Path) -> Iterator[Figure]:
     plain_start = cost(*python, repeats=20).wall_seconds * 1e3
     wrapped = cost(*python[:2], OFFRAMP, "run", "--to", "ascend", "--", *python[2:], repeats=20).wall_seconds * 1e3
     yield Figure("run: start, added", wrapped - plain_start, plain_start, "ms", most_value=50)
+    script.write_text("import torch, offramp\nofframp.activate('ascend')\n")
+    activated = cost(*python, repeats=20).wall_seconds * 1e3
+    yield Figure("activate: start to exit, added", activated - plain_start, plain_start, "ms")
