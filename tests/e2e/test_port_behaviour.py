@@ -160,6 +160,7 @@ for model in models:
 """
 
 
+@pytest.mark.extended
 def test_portable_packages_give_the_same_bits_on_the_cpu(offramp, tmp_path):
     for package in ("timm", "torchvision"):
         origin = Path(importlib.util.find_spec(package).origin).parent

@@ -185,7 +185,8 @@ def test_missing_or_failing_compiler_is_refused(rehearse, tmp_path):
     assert [path.name.split("-")[0] for path in (tmp_path / "cache/offramp").iterdir()] == ["runtime"]
 
 
-@pytest.mark.parametrize("cache", ["corrupt", pytest.param("unwritable", marks=pytest.mark.extended)])
+@pytest.mark.extended
+@pytest.mark.parametrize("cache", ["corrupt", "unwritable"])
 def test_first_uses_at_once_build_once_whatever_the_cache_holds(offramp, tmp_path, cache):
     def use(variables):
         command = ["python", "-c", "import torch; torch.ones(1, device='npu')"]

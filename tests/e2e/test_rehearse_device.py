@@ -9,7 +9,7 @@ from conftest import REHEARSED
 from rehearsing import TARGETS, found
 
 
-@pytest.mark.parametrize("device", TARGETS)
+@pytest.mark.parametrize("device", ["npu", pytest.param("hpu", marks=pytest.mark.extended)])
 def test_device_computes_as_the_cpu_does(rehearse, device):
     result = rehearse(f"--to {TARGETS[device]}", f"python device.py {device}", status=0)
     assert result.stdout == "checked 13\n", result.stderr

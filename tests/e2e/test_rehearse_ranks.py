@@ -29,6 +29,7 @@ def test_ddp_and_fsdp_under_torchrun(rehearse, free_port):
     assert "Met on loopback instead of at 127.0.0.2" in result.stderr
 
 
+@pytest.mark.extended
 def test_ddp_and_fsdp_under_spawn(rehearse, free_port):
     result = rehearse("--to gaudi", f"python ranks.py hpu {free_port}", status=0)
     assert result.stdout == "ok\nok\n"
