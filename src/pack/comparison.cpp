@@ -73,7 +73,8 @@ class Comparer {
     std::set_union(ranks_.bench.begin(), ranks_.bench.end(), ranks_.cmp.begin(), ranks_.cmp.end(),
                    std::back_inserter(result_.ranks));
     for (const int rank : result_.ranks) in_both_[rank];
-    compare_shared();
+    const Circumstances shared = circumstances_of(kEverywhere);
+    compare_shared(shared);
     parallel_for(result_.ranks.size(), 0, [&](size_t i) { compare_rank(result_.ranks[i]); });
     std::sort(found_.begin(), found_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
     std::vector<Difference> differences;
@@ -81,7 +82,7 @@ class Comparer {
       std::sort(difference.ranks.begin(), difference.ranks.end());
       differences.push_back(std::move(difference));
     }
-    explain_differences(differences, circumstances_of(kEverywhere), result_);
+    explain_differences(differences, shared, result_);
     for (Difference& difference : differences) {
       Comparison::Check& check = result_.check(difference.section);
       check.status = std::max(check.status, difference.severity == Severity::Error ? Status::Error : Status::Warning);
@@ -127,8 +128,7 @@ class Comparer {
     return result;
   }
 
-  void compare_shared() {
-    const Circumstances circumstances = circumstances_of(kEverywhere);
+  void compare_shared(const Circumstances& circumstances) {
     std::vector<Difference> differences;
     for (const Section section : {Section::Hyperparameters, Section::Env, Section::Pip}) {
       Both<Entry> entries = read({section});

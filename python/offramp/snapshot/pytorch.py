@@ -127,15 +127,12 @@ class _Run:
 
     def capturing(self) -> bool:
         """In a graph's capture tensors hold no values yet, and reading one can spoil the capture."""
+        if not self.recorder.active:
+            return False
         for name in ("cuda", "npu", "hpu"):
             backend = vars(self.torch).get(name)
             with suppress(Exception):  # it may have no graphs
-                if (
-                    backend
-                    and self.recorder.active
-                    and backend.is_initialized()
-                    and backend.is_current_stream_capturing()
-                ):
+                if backend and backend.is_initialized() and backend.is_current_stream_capturing():
                     self.recorder.session.cell("problem", "what runs inside a captured graph")
                     return True
         return False
